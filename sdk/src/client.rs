@@ -58,13 +58,13 @@ struct Inner {
 pub struct Builder {
     url: String,
     token: Secret,
-    ca_file: Option<PathBuf>,
+    ca_file: PathBuf,
 }
 
 impl Builder {
     /// Trusts the certificates in this PEM file, beside the system's.
     pub fn ca_file(self, path: impl Into<PathBuf>) -> Self {
-        Self { ca_file: Some(path.into()), ..self }
+        Self { ca_file: path.into(), ..self }
     }
 
     /// Checks the settings. Nothing is sent yet.
@@ -83,7 +83,7 @@ impl Builder {
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .pool_idle_timeout(POOL_IDLE_TIMEOUT)
-            .tls_certs_merge(self.ca_file.as_deref().map(read_ca_file).transpose()?.unwrap_or_default());
+            .tls_certs_merge(read_ca_file(&self.ca_file)?);
         // A proxy would read the token, and has another idea of which machine is this one.
         let http = if base.scheme() == "http" && is_loopback(&base) { http.no_proxy() } else { http }
             .build()
@@ -111,8 +111,13 @@ pub fn is_loopback(url: &Url) -> bool {
 }
 
 /// Reads the certificates of a PEM file, as [`Builder::ca_file`] does. For a program that must trust
-/// the same private authority in an HTTP client of its own.
+/// the same private authority in an HTTP client of its own. A blank path, as from an empty variable,
+/// gives none.
 pub fn read_ca_file(path: &Path) -> Result<Vec<Certificate>> {
+    let path = path.to_str().map_or(path, |text| Path::new(text.trim()));
+    if path.as_os_str().is_empty() {
+        return Ok(Vec::new());
+    }
     let unusable = |why: &dyn std::fmt::Display| {
         Error::new(ErrorKind::Invalid, format!("cannot use the CA file {}: {why}", path.display()))
     };
@@ -129,16 +134,17 @@ impl Bridge {
 
     /// Like [`Bridge::new`], with more settings.
     pub fn builder(url: impl AsRef<str>, token: impl Into<Secret>) -> Builder {
-        Builder { url: url.as_ref().to_owned(), token: token.into(), ca_file: None }
+        Builder { url: url.as_ref().to_owned(), token: token.into(), ca_file: PathBuf::new() }
     }
 
     /// A client set up by `BRIDGE_URL`, `BRIDGE_TOKEN` and, if it is set, `BRIDGE_CA_FILE`.
     pub fn from_env() -> Result<Self> {
-        let required = |name| std::env::var(name).map_err(|_| Problem::invalid(format!("{name} is not set")));
+        let required = |name| {
+            let value = std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+            value.ok_or_else(|| Problem::invalid(format!("{name} is not set")))
+        };
         let builder = Self::builder(required("BRIDGE_URL")?, required("BRIDGE_TOKEN")?);
-        let ca_file = std::env::var("BRIDGE_CA_FILE").unwrap_or_default();
-        let ca_file = Some(ca_file.trim()).filter(|path| !path.is_empty()).map(PathBuf::from);
-        Builder { ca_file, ..builder }.build()
+        builder.ca_file(std::env::var_os("BRIDGE_CA_FILE").unwrap_or_default()).build()
     }
 
     /// A handle on the terminal of this name, which need not exist yet.

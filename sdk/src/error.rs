@@ -82,10 +82,8 @@ impl Error {
         Self { kind, message: message.into() }
     }
 
-    /// Spells out the whole chain, since the cause that helps ("connection refused") is the last.
     pub(crate) fn caused(kind: ErrorKind, what: &str, cause: &(dyn std::error::Error + 'static)) -> Self {
-        let causes = std::iter::successors(Some(cause), |cause| cause.source());
-        Self::new(kind, causes.fold(what.to_owned(), |text, cause| format!("{text}: {cause}")))
+        Self::new(kind, format!("{what}: {}", causes(cause)))
     }
 
     /// What went wrong, for a `match`.
@@ -103,4 +101,14 @@ impl From<Problem> for Error {
     fn from(problem: Problem) -> Self {
         Self::new(problem.code, problem.message)
     }
+}
+
+/// Spells out an error's whole chain, since the cause that helps ("connection refused") is the last.
+#[doc(hidden)]
+pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
+    causes.fold(
+        error.to_string(),
+        |text, cause| if text.contains(&cause) { text } else { format!("{text}: {cause}") },
+    )
 }

@@ -32,7 +32,7 @@ mod token;
 pub mod wire;
 
 pub use client::{Backup, Bridge, Builder, is_loopback, read_ca_file};
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Result, causes};
 pub use events::{Event, Events, Failure, Reader, Status, Verdict};
 pub use subscription::Subscription;
 pub use terminal::Terminal;

@@ -64,11 +64,11 @@ impl Forward {
     }
 
     fn client(&self, connection: &Connection) -> anyhow::Result<reqwest::Client> {
-        let roots = connection.ca_file().map(hookbridge_sdk::read_ca_file).transpose()?;
+        let roots = hookbridge_sdk::read_ca_file(connection.ca_file())?;
         let client = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
             .timeout(self.timeout)
-            .tls_certs_merge(roots.unwrap_or_default());
+            .tls_certs_merge(roots);
         Ok(if hookbridge_sdk::is_loopback(&self.to) { client.no_proxy() } else { client }.build()?)
     }
 

@@ -129,8 +129,8 @@ struct Connection {
 }
 
 impl Connection {
-    fn ca_file(&self) -> Option<&Path> {
-        self.ca_file.as_deref().map(str::trim).filter(|path| !path.is_empty()).map(Path::new)
+    fn ca_file(&self) -> &Path {
+        Path::new(self.ca_file.as_deref().unwrap_or_default())
     }
 
     fn bridge(&self) -> anyhow::Result<Bridge> {
@@ -139,9 +139,7 @@ impl Connection {
                 "BRIDGE_TOKEN is not set; the admin token is in the file admin-token in the data folder",
             )
         })?;
-        let builder = Bridge::builder(&self.url, token);
-        let builder = self.ca_file().into_iter().fold(builder, |builder, path| builder.ca_file(path));
-        builder.build().map_err(|error| {
+        Bridge::builder(&self.url, token).ca_file(self.ca_file()).build().map_err(|error| {
             anyhow::Error::new(error).context("check BRIDGE_URL, BRIDGE_TOKEN and BRIDGE_CA_FILE")
         })
     }

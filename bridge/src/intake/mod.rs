@@ -6,6 +6,7 @@ mod refusal;
 mod signature;
 mod spool;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -167,8 +168,8 @@ fn record(app: &App, terminal: Option<&Terminal>, headers: &HeaderMap, refused: 
 /// The sender's own headers as a line of JSON.
 fn header_line(headers: &HeaderMap) -> Vec<u8> {
     let connection = header(headers, CONNECTION.as_str()).unwrap_or_default();
-    let hop_by_hop: std::collections::HashSet<_> =
-        connection.split(',').map(|name| name.trim().to_ascii_lowercase()).collect();
+    let hop_by_hop: HashSet<_> =
+        connection.split_terminator(',').map(|name| name.trim().to_ascii_lowercase()).collect();
     let is_kept = |name: &str| {
         !DROPPED_HEADERS.contains(&name)
             && !DROPPED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))

@@ -22,7 +22,7 @@ use sha2::{Digest, Sha256};
 use url::Url;
 
 use crate::random;
-use crate::store::{Envelope, Error, Result, Terminal, causes};
+use crate::store::{Envelope, Error, Result, Terminal};
 
 #[derive(Clone, Copy)]
 pub enum Area {
@@ -64,7 +64,7 @@ pub fn keys_from(terminal: &Terminal, time: jiff::Timestamp) -> String {
 impl From<object_store::Error> for Error {
     fn from(cause: object_store::Error) -> Self {
         // After its message, S3 may quote the request, session token included.
-        let text = causes(&cause);
+        let text = hookbridge_sdk::causes(&cause);
         Self::Failed(format!("the object store: {}", text.split("</Message>").next().unwrap_or_default()))
     }
 }

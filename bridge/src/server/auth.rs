@@ -14,6 +14,7 @@ use crate::catalog::Catalog;
 use crate::store::{Terminal, Token, TokenHash};
 
 /// The holder of any valid token.
+#[derive(Clone)]
 pub struct Caller {
     pub token: TokenHash,
     pub catalog: Arc<Catalog>,
@@ -58,6 +59,10 @@ impl FromRequestParts<Arc<App>> for Caller {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Failure> {
+        // A route may take several of these extractors.
+        if let Some(known) = parts.extensions.get::<Self>() {
+            return Ok(known.clone());
+        }
         let credentials =
             parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let (_, token) =
@@ -66,7 +71,8 @@ impl FromRequestParts<Arc<App>> for Caller {
             })?;
         // Another replica may have made or revoked this token a moment ago.
         app.store.catch_up().await;
-        Ok(Self::identify(app, TokenHash::of(token.trim())).await?)
+        let caller = Self::identify(app, TokenHash::of(token.trim())).await?;
+        Ok(parts.extensions.get_or_insert(caller).clone())
     }
 }
 

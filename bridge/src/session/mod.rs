@@ -55,6 +55,8 @@ struct Session<'a> {
     token: TokenHash,
     socket: &'a mut Socket,
     query: Query,
+    /// Whether the reader unpacks bodies itself.
+    packed: bool,
     heartbeat: Duration,
     /// Every event up to here was sent or filtered out.
     cursor: Position,
@@ -113,6 +115,7 @@ impl<'a> Session<'a> {
             token,
             socket,
             query,
+            packed: open.packed,
             heartbeat,
             cursor,
             head,
@@ -174,7 +177,7 @@ impl<'a> Session<'a> {
             && let Some(event) = events.next()
         {
             self.cursor = event.position;
-            let message = encode_event(event)?;
+            let message = encode_event(event, self.packed)?;
             self.credit -= message.len() as i64;
             self.socket.queue(message).await?;
         }
@@ -328,11 +331,13 @@ fn filter(types: &[String]) -> Result<Arc<[String]>, Problem> {
     Ok(if entries.iter().any(String::is_empty) { [].into() } else { entries.into() })
 }
 
-fn encode_event(Event { position, envelope, body }: Event) -> store::Result<bytes::Bytes> {
+fn encode_event(Event { position, envelope, body }: Event, packed: bool) -> store::Result<bytes::Bytes> {
     let store::Envelope { delivery_id, event_type, received_at, size } = envelope;
-    let unpacked = body.map(|packed| packed.unpack()).transpose()?;
-    let headers = unpacked.as_ref().and_then(|unpacked| serde_json::from_slice(&unpacked.headers).ok());
-    let frame =
-        BridgeFrame::Event(EventFrame { position, event_type, delivery_id, received_at, size, headers });
-    Ok(wire::encode(&frame, unpacked.as_ref().map_or(&[], |unpacked| &unpacked.body)))
+    let (headers, body) = match body {
+        Some(body) if packed => (None, body.0),
+        Some(body) => body.unpack().map(|raw| (serde_json::from_slice(&raw.headers).ok(), raw.body))?,
+        None => Default::default(),
+    };
+    let frame = EventFrame { position, event_type, delivery_id, received_at, size, headers };
+    Ok(wire::encode(&BridgeFrame::Event(frame), &body))
 }

@@ -19,8 +19,8 @@ use hookbridge_sdk::{Position, Receipt, Refusal, Secret, Start};
 use jiff::Timestamp;
 
 pub use model::*;
+pub use packed::Packed;
 pub(crate) use packed::buffer_for;
-pub use packed::{Packed, Unpacked};
 pub use postgres::{Imported, Postgres};
 pub use rules::*;
 pub use sqlite::Sqlite;
@@ -47,13 +47,9 @@ impl From<std::io::Error> for Error {
     }
 }
 
-/// Spells out the whole chain, since the cause that helps ("connection refused") is the last.
-pub(crate) fn causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let causes = std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
-    causes.fold(
-        error.to_string(),
-        |text, cause| if text.contains(&cause) { text } else { format!("{text}: {cause}") },
-    )
+/// Every store keeps times to the millisecond.
+fn as_stored(time: Timestamp) -> Timestamp {
+    Timestamp::from_millisecond(time.as_millisecond()).unwrap_or(time)
 }
 
 /// The migrations that a database of this version has yet to run.

@@ -1,10 +1,11 @@
-//! A delivery as it is stored: a line of JSON with its headers, then its body, compressed together.
+//! A delivery as it is stored, which is what [`wire::unpack`] reads.
 
 use std::cell::RefCell;
 use std::io;
 
 use bytes::Bytes;
-use zstd::bulk::{Compressor, Decompressor};
+use hookbridge_sdk::wire::{self, Unpacked};
+use zstd::bulk::Compressor;
 
 use super::{Error, Result};
 
@@ -14,18 +15,11 @@ const LEVEL: i32 = 1;
 thread_local! {
     // Setting up a context costs more than using it on one webhook.
     static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default();
-    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
 }
 
 /// Opaque to a store.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Packed(pub Bytes);
-
-pub struct Unpacked {
-    /// JSON text.
-    pub headers: Bytes,
-    pub body: Bytes,
-}
 
 /// Room for `size` bytes.
 ///
@@ -48,13 +42,7 @@ impl Packed {
     }
 
     pub fn unpack(&self) -> Result<Unpacked> {
-        let unpack = || {
-            let mut raw = buffer_for(zstd::zstd_safe::get_frame_content_size(&self.0).ok()?? as usize);
-            DECOMPRESSOR.with_borrow_mut(|context| context.decompress_to_buffer(&self.0, &mut raw)).ok()?;
-            let line = raw.iter().position(|&byte| byte == b'\n')?;
-            let raw = Bytes::from(raw);
-            Some(Unpacked { headers: raw.slice(..line), body: raw.slice(line + 1..) })
-        };
-        unpack().ok_or_else(|| Error::Failed("a stored body is damaged".into()))
+        let unpacked = wire::unpack(&self.0, |size| Some(buffer_for(size)));
+        unpacked.ok_or_else(|| Error::Failed("a stored body is damaged".into()))
     }
 }

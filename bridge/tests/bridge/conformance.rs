@@ -40,6 +40,7 @@ cases!(
     racing_appends_become_visible_in_order,
     a_read_keeps_to_its_filter_budget_and_marks,
     the_newest_event_reads_like_any_other,
+    an_erased_body_stays_gone_while_appends_race_with_it,
     erasing_and_ageing_out_keep_the_numbers,
     a_subscription_has_one_owner,
     the_catalogue_keeps_and_announces_every_change,
@@ -211,6 +212,19 @@ async fn the_newest_event_reads_like_any_other(a: &dyn Store, b: &dyn Store) {
     append_and_read(3).await;
     a.delete_terminal(id).await.unwrap();
     assert_eq!(refusal(b.read(id, after(2), everything()).await), ErrorKind::TerminalNotFound);
+}
+
+async fn an_erased_body_stays_gone_while_appends_race_with_it(a: &dyn Store, b: &dyn Store) {
+    let id = terminal(a, "x").await;
+    for number in 1..=100 {
+        let erase_and_read = async {
+            while b.erase(id, number.into()).await.is_err() {}
+            b.read(id, after(number - 1), everything()).await.unwrap().events.remove(0)
+        };
+        let (appended, event) = tokio::join!(a.append(vec![delivery(id, number)]), erase_and_read);
+        appended.unwrap();
+        assert_eq!(event.body, None, "event {number}");
+    }
 }
 
 async fn erasing_and_ageing_out_keep_the_numbers(a: &dyn Store, b: &dyn Store) {

@@ -1,7 +1,7 @@
 //! One event in the consumer's hands.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use jiff::Timestamp;
@@ -10,8 +10,9 @@ use serde::de::DeserializeOwned;
 
 use super::resume::Arrival;
 use super::retry::Delays;
+use super::socket::MAX_MESSAGE;
 use super::stream::Shared;
-use crate::wire::Headers;
+use crate::wire::{self, Headers, Unpacked};
 use crate::{Error, ErrorKind, Position, Result};
 
 /// One delivery that the bridge verified and stored. Clones are cheap.
@@ -32,12 +33,17 @@ use crate::{Error, ErrorKind, Position, Result};
 #[derive(Clone)]
 pub struct Event {
     shared: Arc<Shared>,
-    arrival: Arc<Arrival>,
+    content: Arc<Content>,
+}
+
+struct Content {
+    arrival: Arrival,
+    unpacked: OnceLock<Option<Unpacked>>,
 }
 
 impl Event {
     pub(super) fn new(shared: Arc<Shared>, arrival: Arrival) -> Self {
-        Self { shared, arrival: Arc::new(arrival) }
+        Self { shared, content: Arc::new(Content { arrival, unpacked: OnceLock::new() }) }
     }
 
     /// The name of the terminal that it came to.
@@ -52,27 +58,27 @@ impl Event {
 
     /// What to store in order to resume after this event with [`Start::After`](crate::Start::After).
     pub fn position(&self) -> Position {
-        self.arrival.frame.position
+        self.content.arrival.frame.position
     }
 
     /// Such as `github.issues.opened`.
     pub fn event_type(&self) -> &str {
-        &self.arrival.frame.event_type
+        &self.content.arrival.frame.event_type
     }
 
     /// The sender's id for the delivery, unique within the terminal.
     pub fn delivery_id(&self) -> &str {
-        &self.arrival.frame.delivery_id
+        &self.content.arrival.frame.delivery_id
     }
 
     /// When the bridge received it.
     pub fn received_at(&self) -> Timestamp {
-        self.arrival.frame.received_at
+        self.content.arrival.frame.received_at
     }
 
     /// The body's length in bytes.
     pub fn size(&self) -> u64 {
-        self.arrival.frame.size
+        self.content.arrival.frame.size
     }
 
     /// Marks the event as done, in any order. The subscription moves up to the oldest event that is
@@ -89,7 +95,17 @@ impl Event {
 
     /// The body, if it came with the event.
     pub fn inline_body(&self) -> Option<&Bytes> {
-        self.arrival.frame.headers.as_ref().map(|_| &self.arrival.body)
+        self.inline().map(|unpacked| &unpacked.body)
+    }
+
+    /// What does not unpack counts as absent, so that the fetch brings the bridge's word on it.
+    fn inline(&self) -> Option<&Unpacked> {
+        let Arrival { frame, body, .. } = &self.content.arrival;
+        let unpack = || match &frame.headers {
+            Some(headers) => Some(Unpacked { headers: headers.get().to_owned().into(), body: body.clone() }),
+            None => wire::unpack(body, |size| (size <= MAX_MESSAGE).then(|| Vec::with_capacity(size))),
+        };
+        self.content.unpacked.get_or_init(unpack).as_ref()
     }
 
     /// The delivery's exact bytes. Unless they came with the event they are fetched, and like the
@@ -103,8 +119,8 @@ impl Event {
 
     /// The sender's headers, signature included. They travel with the body.
     pub async fn headers(&self) -> Result<Headers> {
-        match &self.arrival.frame.headers {
-            Some(headers) => self.parse(headers.get().as_bytes()),
+        match self.inline() {
+            Some(unpacked) => self.parse(&unpacked.headers),
             None => self.parse(&self.fetch("headers").await?),
         }
     }
@@ -113,7 +129,7 @@ impl Event {
     /// Fails with [`ErrorKind::Invalid`] if the body does not fit `T`.
     pub async fn json<T: DeserializeOwned>(&self) -> Result<T> {
         let body = self.body().await?;
-        match crate::wire::form_payload(&body) {
+        match wire::form_payload(&body) {
             Some(payload) => self.parse(payload.as_bytes()),
             None => self.parse(&body),
         }

@@ -29,7 +29,7 @@ const ACK_INTERVAL: Duration = Duration::from_millis(20);
 const ATTEMPTS_PER_WARNING: u32 = 30;
 /// Frames read in one go, before acknowledgements get their turn.
 const FRAMES_PER_TURN: usize = 256;
-const MAX_MESSAGE: usize = 4 * wire::MAX_INLINE_BODY as usize;
+pub(super) const MAX_MESSAGE: usize = 4 * wire::MAX_INLINE_BODY as usize;
 
 pub(super) struct Socket {
     stream: WebSocketStream<Upgraded>,

@@ -53,8 +53,9 @@ impl Reader {
     }
 
     /// Sends bodies of up to 256 KiB with their events, so that [`Event::body`] needs no request.
+    /// They travel and wait compressed, and each is unpacked when it is first asked for.
     pub fn with_bodies(mut self) -> Self {
-        self.open.bodies = true;
+        self.open = Open { bodies: true, packed: true, ..self.open };
         self
     }
 

@@ -59,6 +59,9 @@ pub struct Open {
     pub types: Vec<String>,
     /// Whether to send headers and bodies with the events.
     pub bodies: bool,
+    /// Whether to send those as they are stored, for [`unpack`](super::unpack).
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub packed: bool,
     /// How many bytes of event frames the bridge may send before it waits for more credit.
     pub credit: u32,
     /// The heartbeat interval that the reader would like.
@@ -107,7 +110,7 @@ pub struct EventFrame {
     /// The body's length in bytes.
     pub size: u64,
     /// The sender's [`Headers`](super::Headers), left unparsed because few readers want them.
-    /// Present exactly when the body follows this line.
+    /// Present exactly when the body follows this line unpacked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub headers: Option<Box<RawValue>>,
 }

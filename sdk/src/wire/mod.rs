@@ -3,12 +3,14 @@
 //! Programs that only read events need nothing from here that the crate's root does not export.
 
 mod frame;
+mod packed;
 mod position;
 mod rest;
 #[cfg(test)]
 mod tests;
 
 pub use frame::*;
+pub use packed::*;
 pub use position::*;
 pub use rest::*;
 

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use axum::http::header::{CONNECTION, CONTENT_TYPE, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, UPGRADE};
 use axum::response::{IntoResponse, Response};
 use hookbridge_sdk::ErrorKind;
-use hookbridge_sdk::wire::Problem;
+use hookbridge_sdk::wire::{Problem, Unpacked};
 use serde::Deserialize;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::OwnedSemaphorePermit;
@@ -20,7 +20,7 @@ use crate::server::App;
 use crate::server::auth::{Admin, Caller, Readable};
 use crate::server::extract::Params;
 use crate::session;
-use crate::store::{self, Terminal, Unpacked};
+use crate::store::{self, Terminal};
 
 pub async fn socket(
     State(app): Shared,

@@ -13,8 +13,6 @@ use tokio_postgres::Config;
 use tokio_postgres::config::{Host, LoadBalanceHosts, SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::store::causes;
-
 /// For each of the URL's hosts in turn, all within one statement's time.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a server may leave packets unanswered, as after a failover, before it is given up.
@@ -49,7 +47,7 @@ impl Address {
         }
         let mut config: Config = format!("{base}?{}", others.join("&"))
             .parse()
-            .map_err(|cause| Problem::invalid(causes(&cause)))?;
+            .map_err(|cause| Problem::invalid(hookbridge_sdk::causes(&cause)))?;
 
         let plain = roots.is_none() && stays_on_this_machine(&config);
         let mode = mode.unwrap_or(if plain { SslMode::Disable } else { SslMode::Require });

@@ -10,10 +10,10 @@ use tokio_postgres::Row;
 
 use super::connections::{Db, Params, payload};
 use super::listen::CHANNEL;
-use super::{events, signed, time};
+use super::{events, signed};
 use crate::store::{
-    NewTerminal, REFUSALS_KEPT, Result, Terminal, TerminalId, Token, TokenHash, Topic, name_taken, no_token,
-    retention_millis, terminal_deleted,
+    NewTerminal, REFUSALS_KEPT, Result, Terminal, TerminalId, Token, TokenHash, Topic, as_stored, name_taken,
+    no_token, retention_millis, terminal_deleted,
 };
 
 /// Turns "no row changed" into a refusal.
@@ -59,7 +59,7 @@ pub async fn create_terminal(db: &Db, terminal: &NewTerminal) -> Result<()> {
         "INSERT INTO terminals (name, adapter, secret, retention_ms, floor_mark, head_mark, created_at)
                   VALUES ($1, $2, $3, $4, $5, $5, $6) ON CONFLICT DO NOTHING";
     let (secret, retention, now) =
-        (secret.expose().as_bytes(), retention_millis(*retention), time(Timestamp::now()));
+        (secret.expose().as_bytes(), retention_millis(*retention), as_stored(Timestamp::now()));
     let params: Params = &[name, &adapter.as_str(), &secret, &retention, &i64::from(*mark), &now];
     change(db, insert, params, name_taken("terminal", name)).await
 }
@@ -67,7 +67,8 @@ pub async fn create_terminal(db: &Db, terminal: &NewTerminal) -> Result<()> {
 pub async fn rotate_secret(db: &Db, terminal: TerminalId, secret: &Secret, until: Timestamp) -> Result<()> {
     let update =
         "UPDATE terminals SET previous_secret = secret, previous_until = $2, secret = $3 WHERE id = $1";
-    change(db, update, &[&terminal.0, &time(until), &secret.expose().as_bytes()], terminal_deleted()).await
+    change(db, update, &[&terminal.0, &as_stored(until), &secret.expose().as_bytes()], terminal_deleted())
+        .await
 }
 
 pub async fn set_retention(db: &Db, terminal: TerminalId, retention: Option<Duration>) -> Result<()> {
@@ -93,7 +94,8 @@ pub async fn create_token(db: &Db, token: &Token) -> Result<()> {
     if events::activity(db, &terminals).await?.iter().any(Option::is_none) {
         return Err(terminal_deleted().into());
     }
-    let params: Params = &[&token.name, &token.hash.0.as_slice(), &granted(token), &time(token.created_at)];
+    let params: Params =
+        &[&token.name, &token.hash.0.as_slice(), &granted(token), &as_stored(token.created_at)];
     change(db, INSERT_TOKEN, params, name_taken("token", &token.name)).await
 }
 

@@ -12,7 +12,7 @@ use tokio_postgres::types::ToSql;
 
 use super::address::Address;
 use super::listen::CHANNEL;
-use crate::store::{Error, Result, Topic, causes, terminal_deleted};
+use crate::store::{Error, Result, Topic, terminal_deleted};
 
 const MIGRATIONS: &[&str] = &[include_str!("schema.sql")];
 
@@ -39,7 +39,7 @@ impl From<tokio_postgres::Error> for Error {
             Some(error) if *error.code() == SqlState::FOREIGN_KEY_VIOLATION => terminal_deleted().into(),
             // The error's detail is left out, since it can quote a row with a secret in it.
             Some(error) => Self::Failed(format!("PostgreSQL: {}", error.message())),
-            None => Self::Failed(format!("PostgreSQL: {}", causes(&cause))),
+            None => Self::Failed(format!("PostgreSQL: {}", hookbridge_sdk::causes(&cause))),
         }
     }
 }

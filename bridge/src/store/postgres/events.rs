@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use tokio_postgres::Row;
 
 use super::connections::{Db, payload};
-use super::{bounds, number, position, signed, time};
+use super::{bounds, number, position, signed};
 use crate::store::{
     Activity, Bounds, Delivery, EVENTS_PER_READ, Envelope, Event, Packed, Page, Query, Result, TerminalId,
-    Topic, confirm, no_event, terminal_deleted,
+    Topic, as_stored, confirm, no_event, terminal_deleted,
 };
 
 /// Bodies fill a page long before [`EVENTS_PER_READ`], and the rows past its end are fetched in vain.
@@ -44,7 +44,7 @@ pub async fn append(db: &Db, batch: &[Delivery]) -> Result<Vec<Result<Receipt, P
                 &column(batch, |delivery| i64::from(delivery.mark)),
                 &column(batch, |delivery| &delivery.envelope.delivery_id),
                 &column(batch, |delivery| &delivery.envelope.event_type),
-                &column(batch, |delivery| time(delivery.envelope.received_at)),
+                &column(batch, |delivery| as_stored(delivery.envelope.received_at)),
                 &column(batch, |delivery| signed(delivery.envelope.size)),
                 &column(batch, |delivery| &*delivery.body.0),
                 &topics,

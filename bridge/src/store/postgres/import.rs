@@ -11,8 +11,10 @@ use tokio_postgres::types::Type;
 use super::catalog::{INSERT_REFUSALS, INSERT_TOKEN, encode, granted};
 use super::connections::{Db, Params, alone, payload};
 use super::listen::CHANNEL;
-use super::{signed, time};
-use crate::store::{Activity, Event, Query, Result, Store, Terminal, TerminalId, Topic, retention_millis};
+use super::signed;
+use crate::store::{
+    Activity, Event, Query, Result, Store, Terminal, TerminalId, Topic, as_stored, retention_millis,
+};
 
 const BYTES_PER_READ: u64 = 16 * 1024 * 1024;
 
@@ -46,7 +48,7 @@ pub async fn run(db: &Db, source: &dyn Store) -> Result<Imported> {
     }
     for token in &tokens {
         let params: Params =
-            &[&token.name, &token.hash.0.as_slice(), &granted(token), &time(token.created_at)];
+            &[&token.name, &token.hash.0.as_slice(), &granted(token), &as_stored(token.created_at)];
         target.execute(INSERT_TOKEN, params).await?;
     }
     target

@@ -200,11 +200,6 @@ fn signed(number: u64) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
 
-/// Times are kept to the millisecond, as in every store.
-fn time(time: Timestamp) -> Timestamp {
-    Timestamp::from_millisecond(time.as_millisecond()).unwrap_or(time)
-}
-
 fn number(row: &Row, column: usize) -> u64 {
     row.get::<_, i64>(column) as u64
 }

@@ -5,9 +5,9 @@ use hookbridge_sdk::{Position, Start};
 use tokio_postgres::Row;
 
 use super::connections::Db;
-use super::{bounds, events, number, position, signed, time};
+use super::{bounds, events, number, position, signed};
 use crate::store::{
-    Bounds, Move, Result, Subscription, TerminalId, Topic, no_subscription, terminal_deleted,
+    Bounds, Move, Result, Subscription, TerminalId, Topic, as_stored, no_subscription, terminal_deleted,
 };
 
 pub async fn list(db: &Db, terminal: TerminalId, name: Option<&str>) -> Result<(Bounds, Vec<Subscription>)> {
@@ -56,7 +56,7 @@ pub async fn place(
                     &i64::from(placed.lease.id),
                     &signed(placed.lease.number),
                     &signed(placed.reset_at_lease),
-                    &time(placed.created_at),
+                    &as_stored(placed.created_at),
                     &expected,
                 ],
             )

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
@@ -39,6 +40,20 @@ fn closed<E>(_: E) -> Error {
     Error::Failed("the database is closed".into())
 }
 
+fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
+    let db = Connection::open_with_flags(path, flags)?;
+    db.busy_timeout(BUSY_TIMEOUT)?;
+    db.set_prepared_statement_cache_capacity(32);
+    // Otherwise SQLite compiles a query with a range again for each value that is bound to it.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    Ok(db)
+}
+
+/// For `BEGIN` and `COMMIT`, which rusqlite's own transactions would compile each time.
+fn run(db: &Connection, statement: &str) -> Result<()> {
+    Ok(db.prepare_cached(statement)?.execute([]).map(drop)?)
+}
+
 /// Does its part of a shared transaction, and returns how to answer once that is decided.
 type Work = Box<dyn FnOnce(Result<&Connection>) -> (Result<()>, Answer) + Send>;
 type Answer = Box<dyn FnOnce(&Result<()>, &Wakeups)>;
@@ -54,9 +69,7 @@ pub struct Writer(mpsc::UnboundedSender<Job>);
 
 impl Writer {
     pub fn open(path: &Path, wakeups: Arc<Wakeups>) -> Result<Self> {
-        let mut db = Connection::open(path)?;
-        db.busy_timeout(BUSY_TIMEOUT)?;
-        db.set_prepared_statement_cache_capacity(32);
+        let mut db = connect(path, OpenFlags::default())?;
         db.execute_batch(WRITER_PRAGMAS)?;
         migrate(&mut db)?;
         let (jobs, queue) = mpsc::unbounded_channel();
@@ -128,7 +141,7 @@ fn migrate(db: &mut Connection) -> Result<()> {
     Ok(transaction.commit()?)
 }
 
-fn serve(mut db: Connection, mut queue: mpsc::UnboundedReceiver<Job>, wakeups: &Wakeups) {
+fn serve(db: Connection, mut queue: mpsc::UnboundedReceiver<Job>, wakeups: &Wakeups) {
     let mut jobs = Vec::new();
     while queue.blocking_recv_many(&mut jobs, JOBS_PER_COMMIT) > 0 {
         let (mut writes, mut erasers, mut closer) = (Vec::new(), Vec::new(), None);
@@ -139,7 +152,7 @@ fn serve(mut db: Connection, mut queue: mpsc::UnboundedReceiver<Job>, wakeups: &
                 Job::Close(reply) => closer = Some(reply),
             }
         }
-        if commit(&mut db, writes, wakeups).is_err() {
+        if commit(&db, writes, wakeups).is_err() {
             // On a full disk, the log's own space is the quickest to come by.
             let _ = checkpoint(&db, "PASSIVE");
         }
@@ -153,17 +166,18 @@ fn serve(mut db: Connection, mut queue: mpsc::UnboundedReceiver<Job>, wakeups: &
     }
 }
 
-fn commit(db: &mut Connection, writes: Vec<Work>, wakeups: &Wakeups) -> Result<()> {
-    let mut transaction = db.transaction_with_behavior(TransactionBehavior::Immediate).map_err(Error::from);
+fn commit(db: &Connection, writes: Vec<Work>, wakeups: &Wakeups) -> Result<()> {
+    let mut transaction = run(db, "BEGIN IMMEDIATE");
     let mut answers = Vec::with_capacity(writes.len());
     for work in writes {
-        let (sound, answer) = work(transaction.as_deref().map_err(Error::clone));
+        let (sound, answer) = work(transaction.clone().map(|()| db));
         answers.push(answer);
-        if let Err(failure) = sound {
-            transaction = Err(failure);
-        }
+        transaction = transaction.and(sound);
     }
-    let committed = transaction.and_then(|transaction| Ok(transaction.commit()?));
+    let committed = transaction.and_then(|()| run(db, "COMMIT"));
+    if !db.is_autocommit() {
+        let _ = run(db, "ROLLBACK");
+    }
     answers.into_iter().for_each(|answer| answer(&committed, wakeups));
     committed
 }
@@ -196,9 +210,9 @@ impl Readers {
         read: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         self.with_connection(|db| {
-            db.prepare_cached("BEGIN")?.execute([])?;
+            run(db, "BEGIN")?;
             let outcome = read(db);
-            db.prepare_cached("COMMIT")?.execute([])?;
+            run(db, "COMMIT")?;
             outcome
         })
         .await
@@ -233,11 +247,7 @@ impl Readers {
 
 /// Every commit empties a reader's page cache, so a large one would only take memory.
 fn open_reader(path: &Path) -> Result<Connection> {
-    let db = Connection::open_with_flags(
-        path,
-        OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX,
-    )?;
-    db.busy_timeout(BUSY_TIMEOUT)?;
+    let db = connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     db.pragma_update(None, "cache_size", -256)?;
     Ok(db)
 }

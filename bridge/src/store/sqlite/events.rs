@@ -12,7 +12,7 @@ use super::latest::{Addition, Batch};
 use super::{Millis, optional_time, position, time};
 use crate::store::{
     Activity, Bounds, Delivery, EVENTS_PER_READ, Envelope, Event, Packed, Page, Query, Result, TerminalId,
-    buffer_for, confirm, no_event, terminal_deleted,
+    as_stored, buffer_for, confirm, no_event, terminal_deleted,
 };
 
 /// One step of removal ends at either of these, so that it holds the writer only briefly.
@@ -92,7 +92,7 @@ pub fn append(db: &Connection, batch: Vec<Delivery>) -> Result<(Vec<Result<Recei
             size,
             body_id
         ])?;
-        let envelope = Envelope { received_at: received_at.as_stored(), ..envelope };
+        let envelope = Envelope { received_at: as_stored(received_at.0), ..envelope };
         addition.events.push(Event { position: Position { seq, mark }, envelope, body: Some(body) });
         receipts.push(Ok(Receipt { seq: Some(seq), duplicate: false }));
     }

@@ -205,13 +205,6 @@ impl ToSql for TerminalId {
 /// A time as it is stored.
 struct Millis(Timestamp);
 
-impl Millis {
-    /// What reading it back would give.
-    fn as_stored(&self) -> Timestamp {
-        Timestamp::from_millisecond(self.0.as_millisecond()).unwrap_or(self.0)
-    }
-}
-
 impl ToSql for Millis {
     fn to_sql(&self, assign: Assign) -> rusqlite::Result<()> {
         self.0.as_millisecond().to_sql(assign)
