@@ -58,7 +58,7 @@ pub fn render(engine: &Engine) -> anyhow::Result<String> {
     };
     counter("requests", "HTTP requests", &|end| usage[end].requests);
     counter("not_modified", "Requests answered 304", &|end| usage[end].not_modified);
-    counter("writes", "Changes applied", &|end| counts.writes[end]);
+    counter("writes", "Changes applied", &|end| counts.to[end].writes);
 
     let mut gauge = |name: &str, help: &str, value: &dyn Fn(End) -> Option<u64>| {
         registry.register(name, help, by_side(value, |it: &Gauge, value| _ = it.set(value.cast_signed())));

@@ -57,6 +57,11 @@ impl Request {
         Self::new(method, "repos").push(repo.owner()).push(repo.name()).owner(repo.owner())
     }
 
+    /// `repositories/ID`, which neither a rename nor a new holder of the name can redirect.
+    pub fn repo_by_id(id: impl Display, owner: &str) -> Self {
+        Self::get("repositories").push(id).owner(owner)
+    }
+
     pub fn method(self, method: Method) -> Self {
         Self { method, ..self }
     }

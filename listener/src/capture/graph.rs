@@ -8,7 +8,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::Event;
-use super::report::count;
+use crate::count;
 use crate::store::{self, Db, Store};
 
 /// The sequence number of the last row projected.

@@ -7,6 +7,7 @@ mod details;
 mod event;
 pub mod graph;
 mod report;
+mod status;
 mod turn;
 
 use std::collections::BTreeSet;
@@ -18,6 +19,8 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::event::{Event, Version};
 pub use self::report::{Gap, Report};
+use self::status::LastTick;
+pub use self::status::Status;
 pub(crate) use self::turn::Cursor;
 use self::turn::Turn;
 use crate::api::github::GitHub;
@@ -184,6 +187,7 @@ impl Capture {
             if only.is_empty() {
                 db.put(ROTATION, &rotation)?;
             }
+            LastTick::save(db, &report)?;
             self.end_backfill(db)
         })?;
         Ok(report)

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::BUDGET;
 use crate::api::Failure;
+use crate::count;
 
 #[derive(Debug, Default)]
 pub struct Report {
@@ -69,11 +70,6 @@ impl Report {
             tracing::warn!(repo, subject, reason, "not captured in full");
         }
     }
-}
-
-/// `1 row`, `2 rows`.
-pub(super) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 impl fmt::Display for Report {

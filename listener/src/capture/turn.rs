@@ -183,10 +183,9 @@ impl<'a> Turn<'a> {
         self.report.requests < BUDGET && self.capture.leave_allowance().is_ok()
     }
 
-    /// By id, which neither a rename nor a new holder of the name can redirect.
     pub fn request(&self, path: &'static str) -> Request {
         let owner = self.source.name.as_ref().map_or("", |name| name.owner());
-        Request::get("repositories").push(self.source.id).path(path).owner(owner)
+        Request::repo_by_id(self.source.id, owner).path(path)
     }
 
     /// A listing to be sent at once, and so charged to the budget.

@@ -1,14 +1,14 @@
 //! `github-sync backfill`
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::estimate::{Estimate, Pace};
+use super::estimate::{Copies, Estimate, Pace};
 use super::job::{Job, conclude, print_writes};
 use super::{Outcome, capture, print, print_lines, progress};
-use crate::engine::{Mode, Task};
+use crate::engine::{Mode, Task, cancel_backfills};
 use crate::model::{Catalog, End};
 use crate::settings::{BadSetting, RepoName, Settings};
 use crate::store::Store;
@@ -34,6 +34,9 @@ pub struct Backfill {
     /// With SYNC_CAPTURE, read history from the start even if a backfill is unfinished
     #[arg(long)]
     restart_capture: bool,
+    /// End every unfinished backfill; what has been copied stays
+    #[arg(long, conflicts_with_all = ["repositories", "to_github", "state", "since", "dry_run", "restart_capture"])]
+    cancel: bool,
 }
 
 fn date(text: &str) -> Result<Timestamp, &'static str> {
@@ -43,6 +46,14 @@ fn date(text: &str) -> Result<Timestamp, &'static str> {
 
 impl Backfill {
     pub async fn run(self, settings: Settings, shutdown: &CancellationToken) -> anyhow::Result<Outcome> {
+        if self.cancel {
+            let cancelled = Store::open_existing(&settings.state_file)?.write(cancel_backfills)?;
+            print(match cancelled {
+                0 => "no backfill is unfinished",
+                _ => "cancelled; any issue under way is finished, and the rest stay where they are",
+            })?;
+            return Ok(Outcome::Done);
+        }
         settings.require_access()?;
         // A repository that was renamed is still selected by the name it had.
         let known =
@@ -71,13 +82,20 @@ impl Backfill {
         let (pace, began) = (Pace::of(&job.settings), Instant::now());
         let (report, mut pretended) = tokio::select! {
             outcome = job.run(&task, shutdown) => outcome?,
-            never = progress::show(&job.store, pace) => match never {},
+            never = progress::show(&job.store, pace, self.to_github) => match never {},
         };
         if self.dry_run {
             pretended.retain(|write| self.to_github || write.to == End::Tracker);
             print("dry run: nothing was changed; the backfill would copy")?;
-            print_lines(Estimate::new(&pretended, report.usage, began.elapsed(), pace))?;
+            // Only a real run waits for the writes of the sync whose links it restores.
+            let was_met = |id| known.iter().any(|it| it.repos.get(id).is_some_and(|repo| repo.surveyed));
+            let rebuilds =
+                job.store.read(|db| db.catalog())?.synced().any(|it| it.rebuilt && !was_met(&it.id));
+            let reading = began.elapsed().max(if rebuilds { job.settings.settle } else { Duration::ZERO });
+            print_lines(Estimate::new(&pretended, report.usage, reading, pace))?;
         } else {
+            print("the backfill copied")?;
+            print_lines(Copies(report.to))?;
             print_writes(&report)?;
         }
         let outcome = conclude(&report)?;

@@ -6,7 +6,8 @@ use std::time::Duration;
 use indicatif::{HumanCount, HumanDuration};
 
 use crate::api::Usage;
-use crate::engine::{Pretended, WORKERS};
+use crate::count;
+use crate::engine::{Pretended, Tally, WORKERS};
 use crate::model::{Both, End};
 use crate::settings::Settings;
 
@@ -37,30 +38,30 @@ fn times(each: Duration, count: u64) -> Duration {
     each.saturating_mul(count.try_into().unwrap_or(u32::MAX))
 }
 
-/// The writes to one side.
-#[derive(Default)]
-struct Load {
-    issues: u64,
-    comments: u64,
-    writes: u64,
+/// The issues and comments made on each side.
+pub struct Copies(pub Both<Tally>);
+
+impl fmt::Display for Copies {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (made, side) in [(self.0.tracker, "the tracker"), (self.0.github, "GitHub")] {
+            let (issues, comments) = (HumanCount(made.issues), HumanCount(made.comments));
+            writeln!(f, "to {side}: {} and {}", count(issues, "issue"), count(comments, "comment"))?;
+        }
+        Ok(())
+    }
 }
 
 pub struct Estimate {
-    to: Both<Load>,
+    to: Both<Tally>,
     reads: Both<u64>,
     time: Duration,
 }
 
 impl Estimate {
-    /// `reading` is how long the dry run took.
+    /// `reading` is how long it takes to get to the first write.
     pub fn new(writes: &[Pretended], usage: Both<Usage>, reading: Duration, pace: Pace) -> Self {
-        let mut to = Both::<Load>::default();
-        for write in writes {
-            let load = &mut to[write.to];
-            load.issues += u64::from(write.makes_issue);
-            load.comments += u64::from(write.makes_comment);
-            load.writes += 1;
-        }
+        let mut to = Both::<Tally>::default();
+        writes.iter().for_each(|write| to[write.to].add(write.tally));
         let round_trip = |end: End| usage[end].waited.div_f64(usage[end].requests.max(1) as f64);
         // Issues are made one after another, to keep their order. The rest of several issues goes abreast.
         let unpaced = |end: End| times(round_trip(end), to[end].issues.max(to[end].writes / WORKERS as u64));
@@ -77,10 +78,7 @@ impl Estimate {
 
 impl fmt::Display for Estimate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (load, side) in [(&self.to.tracker, "the tracker"), (&self.to.github, "GitHub")] {
-            let (issues, comments) = (HumanCount(load.issues), HumanCount(load.comments));
-            writeln!(f, "to {side}: {issues} issues and {comments} comments")?;
-        }
+        Copies(self.to).fmt(f)?;
         let Both { github, tracker } = Both::from_fn(|end| HumanCount(self.reads[end] + self.to[end].writes));
         writeln!(f, "requests: about {github} to GitHub and {tracker} to the tracker")?;
         write!(f, "time: about {}", HumanDuration(self.time.max(Duration::from_secs(1))))

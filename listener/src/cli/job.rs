@@ -51,7 +51,10 @@ impl Job {
         if lock.is_none() {
             tell("the running service has the job; stopping this command does not stop it");
         }
-        let report = || self.store.read(|db| db.job_outcome::<Report>(id));
+        let report = || match self.store.read(|db| db.job_outcome::<Report>(id))? {
+            Some(Report { cancelled: true, .. }) => anyhow::bail!("the backfill was cancelled"),
+            report => Ok(report),
+        };
         while lock.is_none() && !shutdown.is_cancelled() {
             tokio::time::sleep(GLANCE).await;
             if let Some(report) = report()? {
@@ -87,7 +90,10 @@ impl Job {
         let engine = Engine::new(self.settings.clone(), self.store.clone(), network, Clock::system())?;
         let (stop, mut progress) = (shutdown.child_token(), engine.progress.subscribe());
         let watch = async {
-            while report().is_ok_and(|report| report.is_none()) && progress.changed().await.is_ok() {}
+            while report().is_ok_and(|report| report.is_none()) {
+                // Another process may cancel it.
+                _ = tokio::time::timeout(10 * GLANCE, progress.changed()).await;
+            }
             stop.cancel();
             std::future::pending().await
         };
@@ -110,7 +116,7 @@ impl Job {
 }
 
 pub fn print_writes(report: &Report) -> io::Result<()> {
-    let Both { github, tracker } = report.writes;
+    let Both { github, tracker } = Both::from_fn(|end| report.to[end].writes);
     print(format_args!("writes: {github} to GitHub, {tracker} to the tracker"))
 }
 

@@ -37,14 +37,18 @@ pub fn tell(news: &str) {
 }
 
 /// Shows the store's backlog until dropped.
-pub async fn show(store: &Store, pace: Pace) -> Infallible {
+pub async fn show(store: &Store, pace: Pace, exports: bool) -> Infallible {
     let bar = BARS.add(ProgressBar::new(0).with_finish(ProgressFinish::AndClear));
     let (mut meter, mut last_line) = (Meter::new(pace), None::<Instant>);
     let (mut last_wait, mut was_listing) = (None::<Waiting>, true);
     loop {
         tokio::time::sleep(REDRAW).await;
         // Whoever runs the job reports a failing store.
-        let Ok(backlog) = store.read(|db| Backlog::stored(db, Timestamp::now())) else { continue };
+        let Ok(mut backlog) = store.read(|db| Backlog::stored(db, Timestamp::now())) else { continue };
+        if !exports {
+            // Those are earlier copies, and would count each restored pair twice.
+            backlog.left.tracker = 0;
+        }
         let (state, listing) = (meter.describe(&backlog, Instant::now()), meter.total == 0);
         let wait = backlog.waiting.as_ref().map(|it| format!("waiting until {:.0}: {}", it.until, it.reason));
         if bar.is_hidden() {
@@ -94,7 +98,7 @@ impl Meter {
         // Another repository's listing can add to what is left.
         self.done = self.done.max(self.total.saturating_sub(left));
         self.total = self.done + left;
-        let count = format!("{} of {} issues", HumanCount(self.done), HumanCount(self.total));
+        let count = format!("{} of {}", HumanCount(self.done), crate::count(HumanCount(self.total), "issue"));
         if self.done == 0 || left == 0 {
             return count;
         }

@@ -6,7 +6,9 @@ use serde::Serialize;
 
 use super::Outcome;
 use super::output::{print, print_lines, print_table};
+use crate::capture;
 use crate::clock::Clock;
+use crate::count;
 use crate::model::End;
 use crate::settings::Settings;
 use crate::status::{self, Changes, Connection, RepoStatus};
@@ -29,14 +31,17 @@ struct View {
     #[serde(flatten)]
     status: status::Status,
     parked: Vec<Parked>,
+    capture: Option<capture::Status>,
 }
 
 impl Status {
     pub fn run(self, settings: &Settings) -> anyhow::Result<Outcome> {
         let store = Store::open_existing(&settings.state_file)?;
         let (running, now) = (store.is_locked()?, Clock::system().now());
-        let view = store
-            .read(|db| Ok(View { running, status: status::Status::read(db, now)?, parked: db.parked()? }))?;
+        let view = store.read(|db| {
+            let (status, capture) = (status::Status::read(db, now)?, capture::Status::read(db)?);
+            Ok(View { running, status, parked: db.parked()?, capture })
+        })?;
         if self.json {
             print_lines(serde_json::to_string_pretty(&view)?)?;
         } else {
@@ -48,6 +53,10 @@ impl Status {
 }
 
 impl View {
+    fn only_captures(&self) -> bool {
+        self.capture.is_some() && self.status.engine.is_none()
+    }
+
     fn summary(&self) -> Vec<[String; 2]> {
         let (status, mut rows) = (&self.status, Vec::new());
         let mut row = |name: &str, value: String| rows.push([name.into(), value]);
@@ -58,6 +67,7 @@ impl View {
                 Some(live) if !live.service => "not running; a command is doing the work".into(),
                 Some(live) if !live.signed_in => format!("starting since {:.0}", live.started_at),
                 Some(live) => format!("running since {:.0}", live.started_at),
+                None if self.running && self.only_captures() => "running".into(),
                 None if self.running => "starting".into(),
                 None => "not running".into(),
             },
@@ -88,8 +98,17 @@ impl View {
             let more = if backlog.listed.is_some() { ", of those listed so far" } else { "" };
             row(
                 "Backfill",
-                format!("{stage}; {import} issues left on GitHub and {export} in the tracker{more}"),
+                format!(
+                    "{stage}; {} left on GitHub and {export} in the tracker{more}",
+                    count(import, "issue")
+                ),
             );
+        }
+        if let Some(capture) = &self.capture {
+            row("Capture", capture.to_string());
+        }
+        if self.only_captures() {
+            return rows;
         }
         let (changes, background, parked) =
             (status.queue.changes, status.queue.background, status.queue.parked);
@@ -104,8 +123,12 @@ impl View {
             let project = repo.project.clone().unwrap_or_else(|| "none".into());
             [repo.name.to_string(), project, repo.pairs.to_string(), repo.older.to_string()]
         });
-        print("")?;
-        print_table([["REPOSITORY", "PROJECT", "PAIRS", "OLDER"].map(String::from)].into_iter().chain(rows))?;
+        if !self.only_captures() {
+            print("")?;
+            print_table(
+                [["REPOSITORY", "PROJECT", "PAIRS", "OLDER"].map(String::from)].into_iter().chain(rows),
+            )?;
+        }
 
         let mut notes: Vec<String> = repos.iter().flat_map(notes).collect();
         notes.extend(
@@ -116,6 +139,8 @@ impl View {
         }
         notes
             .extend(self.status.problems.iter().map(|(task, problem)| format!("failing: {task}: {problem}")));
+        let failures = self.capture.iter().flat_map(|capture| &capture.last_tick.failures);
+        notes.extend(failures.map(|failure| format!("failing: capture of {failure}")));
         if !notes.is_empty() {
             print("")?;
         }

@@ -26,7 +26,7 @@ impl Sync {
         let (report, pretended) = job.run(&Task::Sync { full: self.full }, shutdown).await?;
         if self.dry_run {
             pretended.iter().try_for_each(print)?;
-            print(format_args!("dry run: {} writes planned, none sent", pretended.len()))?;
+            print(format_args!("dry run: {} planned, none sent", crate::count(pretended.len(), "write")))?;
         } else {
             print_writes(&report)?;
         }

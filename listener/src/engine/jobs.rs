@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use serde::{Deserialize, Serialize};
 
-use super::{Engine, Mode, Patience, Pauses, Repair};
+use super::{Engine, Mode, Patience, Pauses, Repair, Tally};
 use crate::api::{Failure, Usage};
 use crate::model::{Both, End, Repo};
 use crate::settings::RepoName;
@@ -41,13 +41,32 @@ impl Task {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
     /// What the engine wrote to each side while the job ran.
-    pub writes: Both<u64>,
+    #[serde(default)]
+    pub to: Both<Tally>,
     pub parked: Vec<Parked>,
     pub problems: Vec<String>,
     /// The names that the job was given and that lead to no selected repository.
     pub unknown: Vec<RepoName>,
     /// Since the engine started.
     pub usage: Both<Usage>,
+    #[serde(default)]
+    pub cancelled: bool,
+}
+
+/// Ends every unfinished backfill, and says how many there were. Issues under way are finished.
+pub fn cancel_backfills(db: &store::Db<'_>) -> store::Result<u64> {
+    let mut cancelled = 0;
+    for (id, task) in db.unfinished_jobs::<Task>()? {
+        if let Task::Backfill { .. } = task {
+            // An engine that has taken the job and not begun it must not ask for its listings.
+            db.begin_job(id)?;
+            db.finish_job(id, &Report { cancelled: true, ..Report::default() })?;
+            cancelled += 1;
+        }
+    }
+    db.catalog()?.repos.keys().try_for_each(|repo| wake::Scan::want_nothing(db, *repo))?;
+    db.want_nothing_listed()?;
+    Ok(cancelled)
 }
 
 impl Engine {
@@ -75,12 +94,12 @@ impl Engine {
             }
             return self.progress.send_replace(());
         }
-        let (before, mut unknown) = (self.state().counts.writes, Vec::new());
+        let (before, mut unknown) = (self.state().counts.to, Vec::new());
         let mut problems = self
             .see_through(id, &task, just_prepared, &mut unknown)
             .await
             .unwrap_or_else(|failure| vec![failure.to_string()]);
-        let writes = Both::from_fn(|end| self.state().counts.writes[end] - before[end]);
+        let to = Both::from_fn(|end| self.state().counts.to[end].since(before[end]));
         let failing = self
             .state()
             .problems
@@ -91,7 +110,7 @@ impl Engine {
         problems.retain(|problem| !failing.iter().any(|it| it.ends_with(problem)));
         problems.extend(failing);
         let usage = Both::from_fn(|end| self.sides[end].client().usage());
-        let report = Report { writes, problems, unknown, usage, parked: Vec::new() };
+        let report = Report { to, problems, unknown, usage, ..Report::default() };
         let finish =
             |db: &store::Db<'_>| db.finish_job(id, &Report { parked: db.parked()?, ..report.clone() });
         while self.log_failure(self.store.write(finish)).is_none() {

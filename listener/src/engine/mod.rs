@@ -13,6 +13,7 @@ mod read;
 mod repair;
 mod retry;
 mod schedule;
+mod tally;
 mod work;
 mod write;
 
@@ -23,18 +24,18 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 pub use self::backlog::Backlog;
-pub use self::jobs::{Report, Task};
+pub use self::jobs::{Report, Task, cancel_backfills};
 pub use self::pauses::Pauses;
 pub use self::pretend::{Forecast, Pretended};
 pub use self::problems::{Problems, Waiting};
 pub use self::repair::{Repair, Target};
 pub(crate) use self::retry::Patience;
 pub(crate) use self::schedule::WORKERS;
+pub use self::tally::Tally;
 use crate::api::github::GitHub;
 use crate::api::{Context, Failure, Transport};
 use crate::clock::{Clock, later};
@@ -107,9 +108,9 @@ pub(crate) struct State {
 }
 
 /// What this process has done.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Counts {
-    pub writes: Both<u64>,
+    pub to: Both<Tally>,
     /// Values that were put into a note.
     pub conflicts: u64,
 }

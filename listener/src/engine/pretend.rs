@@ -4,8 +4,8 @@ use std::fmt;
 
 use tokio_util::sync::CancellationToken;
 
-use super::Engine;
 use super::work::{Stop, Work};
+use super::{Engine, Tally};
 use crate::api::Failure;
 use crate::model::{
     Answer, Comment, CommentId, End, Hint, HomeId, Issue, IssueId, Key, PRETENDED, Read, RepoId, Write,
@@ -19,8 +19,7 @@ pub struct Pretended {
     pub issue: String,
     pub to: End,
     pub what: String,
-    pub makes_issue: bool,
-    pub makes_comment: bool,
+    pub tally: Tally,
 }
 
 impl fmt::Display for Pretended {
@@ -50,9 +49,18 @@ impl Engine {
         for known in work.facts.issues.values_mut() {
             known.hint.merge(Hint::look(work.facts.now));
         }
-        work.get(work.facts.issues.keys().cloned().map(Need::Issue).collect()).await.map_err(failure)?;
+        // One by one, so that a side that fails does not hide what the other has.
+        let mut read = Ok(());
+        for key in Vec::from_iter(work.facts.issues.keys().cloned()) {
+            read = read.and(work.get(vec![Need::Issue(key)]).await);
+        }
         let facts = work.facts.clone();
-        let end = work.follow_plan(&CancellationToken::new()).await.map_err(failure);
+        let end = async {
+            read?;
+            work.follow_plan(&CancellationToken::new()).await
+        }
+        .await
+        .map_err(failure);
         Ok(Forecast { facts, writes: work.pretended.take().unwrap_or_default(), end })
     }
 
@@ -67,8 +75,7 @@ impl Engine {
             issue,
             to: End::Tracker,
             what,
-            makes_issue: false,
-            makes_comment: false,
+            tally: Tally { writes: 1, ..Tally::default() },
         });
     }
 
@@ -81,10 +88,8 @@ impl Engine {
 impl Work<'_> {
     /// Answers as a side that takes everything would.
     pub(super) fn pretend_to_write(&mut self, to: End, Order { write, issue, .. }: Order) -> Read<Answer> {
-        let (makes_issue, makes_comment) =
-            (matches!(write, Write::Create(_)), matches!(write, Write::Comment { .. }));
         let pretended =
-            Pretended { issue: self.name(), to, what: write.to_string(), makes_issue, makes_comment };
+            Pretended { issue: self.name(), to, what: write.to_string(), tally: Tally::of(write) };
         self.pretended.get_or_insert_default().push(pretended);
 
         let (now, mut issue) = (self.engine.moment(), issue.clone());

@@ -29,22 +29,25 @@ impl Waiting {
 }
 
 impl Engine {
-    /// Records that a background task is failing, or with `None` that it no longer is.
+    /// Says that a background task is failing, or with `None` that it no longer is.
     pub(crate) fn report(&self, task: &str, problem: Option<String>) {
-        let mut state = self.state();
-        if state.problems.0.get(task) == problem.as_ref() {
+        if self.state().problems.0.get(task) == problem.as_ref() {
             return;
         }
-        match problem {
-            Some(problem) => {
-                tracing::error!("{task}: {problem}");
-                state.problems.0.insert(task.into(), problem);
-            }
-            None => {
-                tracing::info!("{task}: working again");
-                state.problems.0.remove(task);
-            }
+        match &problem {
+            Some(problem) => tracing::error!("{task}: {problem}"),
+            None => tracing::info!("{task}: working again"),
         }
+        self.keep_problem(task, problem);
+    }
+
+    /// The same, for `status` and not for the log.
+    pub(super) fn keep_problem(&self, task: &str, problem: Option<String>) {
+        let mut state = self.state();
+        match problem {
+            Some(problem) => state.problems.0.insert(task.into(), problem),
+            None => state.problems.0.remove(task),
+        };
         let problems = state.problems.clone();
         drop(state);
         self.log_failure(self.store.write_lazily(|db| db.put(Problems::KEY, &problems)));

@@ -68,7 +68,8 @@ impl Engine {
         (next, lasting)
     }
 
-    /// Tries something until it works or `patience` runs out. A rate limit is always waited for.
+    /// Tries something until it works or `patience` runs out, which is then the caller's to tell. A rate limit
+    /// is always waited for.
     pub(crate) async fn persist<T, F: Future<Output = Result<T, Failure>>>(
         &self,
         task: &str,
@@ -84,12 +85,13 @@ impl Engine {
                 }
                 Err(failure) => failure,
             };
-            let (next, lasting) = self.task_failed(task, &mut tries, &failure);
+            let (_, lasting) = tries.clone().failed(&failure, self.clock.now());
             let refused = !matches!(failure, Failure::Retry { .. });
             if lasting && (patience == Patience::Brief || patience == Patience::UnlessRefused && refused) {
+                self.keep_problem(task, Some(failure.to_string()));
                 return Err(failure);
             }
-            self.clock.sleep_until(next).await;
+            self.clock.sleep_until(self.task_failed(task, &mut tries, &failure).0).await;
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The one way that a write reaches a side: record the intent, send it, advance the snapshots.
 
-use super::Mode;
 use super::work::{Stop, Work};
+use super::{Mode, Tally};
 use crate::api::Failure;
 use crate::model::{Answer, End, Key, Read, Write};
 use crate::plan::{Known, outcome};
@@ -71,7 +71,7 @@ impl Work<'_> {
         }
         {
             let counts = &mut self.engine.state().counts;
-            counts.writes[to] += 1;
+            counts.to[to].add(Tally::of(write));
             counts.conflicts += u64::from(matches!(write, Write::Note(_)));
         }
         // Saved before anything else can go wrong, and before the next in line makes its copy.
@@ -83,10 +83,9 @@ impl Work<'_> {
             outcome::unknown(&self.facts, &mut self.memory, to, key, write);
             return Err(failure.into());
         }
-        // The draft must outlive a refused repeat, since the first attempt may still land.
-        let creates = self.memory.singles.get(key).and_then(|single| single.creates);
-        if !(failure.paused_until().is_some() && creates.is_some_and(|creates| creates.count > 1)) {
-            outcome::not_applied(&mut self.memory, key);
+        match failure.paused_until() {
+            Some(_) => outcome::turned_away(&mut self.memory, key),
+            None => outcome::not_applied(&mut self.memory, key),
         }
         let message = failure.to_string();
         match failure {

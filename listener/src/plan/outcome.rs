@@ -50,6 +50,14 @@ pub fn not_applied(memory: &mut Memory, key: &Key) {
     intent(memory, key).map(Option::take);
 }
 
+/// The side did not even look at the write. A repeated create keeps its draft, as the first may still land.
+pub fn turned_away(memory: &mut Memory, key: &Key) {
+    let creates = memory.singles.get(key).and_then(|single| single.creates);
+    if creates.is_none_or(|creates| creates.count <= 1) {
+        not_applied(memory, key);
+    }
+}
+
 /// The side will not take this content. It stays on its own side, and the rest goes on; false if it cannot.
 pub fn refused(facts: &mut Facts, memory: &mut Memory, to: End, write: &Write, message: &str) -> bool {
     let reason = Reason::Refused(message.into());

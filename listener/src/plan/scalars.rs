@@ -197,7 +197,7 @@ fn shows_a_forgotten_cut(link: &Link, shown: &Both<Change>) -> bool {
         }
         _ => false,
     };
-    End::BOTH.into_iter().any(|end| is_newly_cut(end) && shown[end.other()] != was[end.other()])
+    End::BOTH.into_iter().any(|end| shown[end.other()] != was[end.other()] && is_newly_cut(end))
 }
 
 /// A value that was seen to leave its snapshot and is now back has been edited, though it looks unchanged.

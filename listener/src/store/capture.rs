@@ -95,6 +95,13 @@ impl Db<'_> {
         .map(drop)
     }
 
+    /// The log only grows, so its last number is its length.
+    pub(crate) fn count_events(&self) -> Result<u64> {
+        Ok(self
+            .one("SELECT seq FROM github_events ORDER BY seq DESC LIMIT 1", [], |row| row.get(0))?
+            .unwrap_or(0))
+    }
+
     /// Up to `limit` rows of the log with their sequence numbers.
     pub(crate) fn events_after(&self, seq: u64, limit: usize) -> Result<Vec<(u64, Event)>> {
         self.all("SELECT * FROM github_events WHERE seq > ? ORDER BY seq LIMIT ?", (seq, limit), |row| {

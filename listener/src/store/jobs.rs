@@ -34,8 +34,9 @@ impl Db<'_> {
         self.run("DELETE FROM job WHERE id = ? AND NOT begun", [id]).map(drop)
     }
 
+    /// The first outcome stands, since a job can be cancelled while it runs.
     pub fn finish_job(&self, id: i64, outcome: &impl Serialize) -> Result<()> {
-        self.run("UPDATE job SET outcome = ? WHERE id = ?", (Json(outcome), id)).map(drop)
+        self.run("UPDATE job SET outcome = ? WHERE id = ? AND outcome IS NULL", (Json(outcome), id)).map(drop)
     }
 
     pub fn job_outcome<T: DeserializeOwned>(&self, id: i64) -> Result<Option<T>> {

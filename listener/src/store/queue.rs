@@ -179,6 +179,13 @@ impl Db<'_> {
         self.run(sql, (Json(hint), side(key.end), &key.id.0)).map(drop)
     }
 
+    /// Makes a backfill's entries like a sweep's, which leave older issues alone.
+    pub fn want_nothing_listed(&self) -> Result<()> {
+        let sql =
+            "UPDATE queue SET hint = json_remove(hint, '$.wanted') WHERE background AND hint ->> 'wanted'";
+        self.run(sql, []).map(drop)
+    }
+
     /// Gives all parked work a fresh start now.
     pub fn unpark(&self, now: Timestamp) -> Result<usize> {
         let sql = "UPDATE queue SET due = ?, parked = NULL, setback = json_set(setback, '$.tries.count', 0, '$.tries.since', NULL)

@@ -110,7 +110,10 @@ impl Engine {
     }
 
     pub(super) async fn poll_patiently(&self, end: End, target: Target) {
-        _ = self.persist(&self.task(end, target), Patience::Brief, || self.poll(end, target)).await;
+        let task = self.task(end, target);
+        if let Err(failure) = self.persist(&task, Patience::Brief, || self.poll(end, target)).await {
+            tracing::error!("{task}: {failure}");
+        }
     }
 
     pub(crate) async fn read_log(&self) -> Result<(), Failure> {

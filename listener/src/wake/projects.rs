@@ -21,11 +21,10 @@ impl Engine {
     ) -> Result<(), Failure> {
         let epoch = self.state().epoch;
         let restored = self.store.read(|db| db.get(PROJECTS_EPOCH))?.unwrap_or(0) != epoch;
-        let projects = self.tracker.projects(repos).await?;
+        let mut projects = self.tracker.projects(repos).await?;
         if repos.iter().any(|repo| repo.project.is_none() && repo.problem.is_none()) {
             self.recognise_former_names(&projects).await?;
         }
-        let mut taken = projects.clone();
         for id in repos.iter().map(|repo| repo.id) {
             let repo = self.catalog().repos[&id].clone();
             let on_record =
@@ -37,9 +36,7 @@ impl Engine {
                 (None, Some(lost), _) if !restored => {
                     Err(format!("its project {} cannot be read; check the sync's access", lost.name))
                 }
-                (None, _, Some(repository)) => {
-                    self.choose_project(&repo, repository, &projects, &mut taken).await?
-                }
+                (None, _, Some(repository)) => self.choose_project(&repo, repository, &mut projects).await?,
                 (None, _, None) => Ok(None),
             };
             if let Ok(Some(project)) = &project
@@ -89,8 +86,7 @@ impl Engine {
         &self,
         repo: &Repo,
         repository: &Repository,
-        projects: &[Listing],
-        taken: &mut Vec<Listing>,
+        projects: &mut Vec<Listing>,
     ) -> Result<Result<Option<Listing>, String>, Failure> {
         let mut listing: Vec<&Listing> =
             projects.iter().filter(|it| it.repos.iter().any(|name| repo.names.contains(name))).collect();
@@ -114,10 +110,10 @@ impl Engine {
                     repos: Vec::new(),
                 }))
             }
-            [] => match unless_refused(self.tracker.create_project(repository, taken).await)? {
+            [] => match unless_refused(self.tracker.create_project(repository, projects).await)? {
                 Ok(project) => {
                     tracing::info!(repo = %repo.name, project = project.name, public = project.public, "created a project");
-                    taken.push(project.clone());
+                    projects.push(project.clone());
                     Ok(Some(project))
                 }
                 Err(refusal) => Err(format!("it has no project: {refusal}")),

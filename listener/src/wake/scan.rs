@@ -40,6 +40,13 @@ impl Scan {
         db.get(&Self::key(repo))
     }
 
+    /// The listings themselves go on, since a survey or a sweep may share them.
+    pub fn want_nothing(db: &Db<'_>, repo: RepoId) -> store::Result<()> {
+        let Some(mut scan) = Self::stored(db, repo)? else { return Ok(()) };
+        scan.listings.iter_mut().for_each(|listing| listing.wanted.clear());
+        db.put(&Self::key(repo), &scan)
+    }
+
     fn add(&mut self, listing: Listing) {
         let begun = usize::from(self.cursor != Cursor::Start);
         match self.listings[begun..].iter_mut().find(|it| (it.end, it.feed) == (listing.end, listing.feed)) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::Method;
 use testkit::github::{FixtureSize, Reason, refusals};
-use testkit::harness::{World, eventually};
+use testkit::harness::{World, eventually, eventually_async};
 use testkit::{Fault, Gate, Rule, StandIn, Visibility};
 
 /// A world whose repository has this many old issues, with three comments each.
@@ -63,7 +63,8 @@ async fn an_import_keeps_order_authors_and_dates_and_leaves_pull_requests() {
     // The listing goes by last update, and the copies by number.
     world.repo.issue(2).close(Reason::Completed);
 
-    world.ask(&["backfill"]).await;
+    let said = world.ask(&["backfill"]).await.stdout;
+    assert!(said.contains("to the tracker: 121 issues and 241 comments"), "{said}");
     assert_imported(&world);
     let copy = world.tracker.find("Gears slip").unwrap();
     assert_eq!(copy.get().metadata["poietic.github.author"], "grace");
@@ -223,9 +224,13 @@ async fn the_service_takes_the_job_over_and_puts_live_changes_first() {
     let gate = hold_write(&world, "/issues", 5);
     let backfill = world.command(&["backfill"]).spawn();
     backfill.wait_for_log("the running service has the job").await;
-    backfill.wait_for_log("0 of ").await;
     eventually("the sixth copy", || gate.is_reached()).await;
     backfill.kill().await;
+    let left = async || world.ask(&["status"]).await.stdout.contains("55 issues left");
+    eventually_async("five issues to be done", left).await;
+    let again = world.command(&["backfill"]).spawn();
+    again.wait_for_log("0 of 55 issues").await;
+    again.kill().await;
 
     world.project.open("Live in the tracker", "");
     eventually("the live change, with the import stalled", || world.repo.find("Live in the tracker")).await;
@@ -340,7 +345,49 @@ async fn an_export_by_the_service_leaves_some_creates_for_live_changes() {
 async fn an_export_that_could_not_sign_in_is_not_left_for_the_next_command() {
     let world = World::start().await;
     world.clock.long_ago(|| world.project.open("Older in the tracker", ""));
-    world.command(&["backfill", "--to-github"]).env("GITHUB_TOKEN", "refused").run().await.exits(1);
+    let refused = world.command(&["backfill", "--to-github"]).env("GITHUB_TOKEN", "refused").run().await;
+    assert_eq!(refused.exits(1).stderr.matches("signing in to GitHub").count(), 1);
     world.sync().await;
     assert!(world.repo.issues().is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_cancelled_export_copies_no_more_until_it_is_asked_for_again() {
+    for sync_first in [false, true] {
+        let mut world = World::start().await;
+        world.set("SYNC_CREATES_PER_HOUR", "2");
+        world.clock.long_ago(|| (1..=6).for_each(|n| _ = world.project.open(&format!("Old {n}"), "")));
+        if sync_first {
+            world.sync().await;
+        }
+        let backfill = world.command(&["backfill", "--to-github"]).spawn();
+        backfill.wait_for_log("; waiting until").await;
+        assert!(world.ask(&["backfill", "--cancel"]).await.stdout.starts_with("cancelled"));
+        assert!(backfill.wait().await.exits(1).stderr.contains("the backfill was cancelled"));
+
+        world.set("SYNC_CREATES_PER_HOUR", "0");
+        world.project.open("New", "");
+        world.sync().await;
+        let titles: Vec<_> = world.repo.issues().into_iter().map(|issue| issue.title).collect();
+        assert_eq!(titles, ["Old 1", "Old 2", "New"]);
+        assert!(world.ask(&["backfill", "--cancel"]).await.stdout.starts_with("no backfill"));
+        world.ask(&["backfill", "--to-github"]).await;
+        assert_eq!(world.repo.issues().len(), 7);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_backfill_cancelled_while_the_service_lists_copies_nothing() {
+    let world = with_history(120).await;
+    world.sync().await;
+    let (_service, gate) = (world.run().await, Gate::default());
+    let hold = Fault::HoldReply(gate.clone());
+    world.github.traffic().inject(Rule::on(Method::GET, "issues/comments").always(), hold);
+    let backfill = world.command(&["backfill"]).spawn();
+    backfill.wait_for_log("listing: ").await;
+    world.ask(&["backfill", "--cancel"]).await;
+    backfill.wait().await.exits(1);
+    gate.open();
+    world.sync().await;
+    assert_eq!(world.tracker.issue_count(), 0);
 }

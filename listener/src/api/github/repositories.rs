@@ -65,8 +65,7 @@ impl GitHub {
 
     /// The repository with this id, whatever it is called now.
     pub async fn repository_by_id(&self, id: u64, owner: &str) -> Result<Repository, Failure> {
-        Ok(self
-            .as_the_world_sees(self.cached(Request::get("repositories").push(id).owner(owner)).await?.value))
+        Ok(self.as_the_world_sees(self.cached(Request::repo_by_id(id, owner)).await?.value))
     }
 
     /// On Enterprise Server, "public" means the company: a server on the internet must ask for a sign-in.

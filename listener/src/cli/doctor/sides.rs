@@ -26,19 +26,19 @@ fn with_remedy(failure: &Failure) -> String {
     format!("{failure}; {remedy}")
 }
 
-fn sign_in_settings(settings: &Settings, end: End) -> &'static str {
-    match (end, &settings.tracker) {
+fn cannot_sign_in(findings: &mut Findings, settings: &Settings, end: End, failure: &Failure) {
+    let names = match (end, &settings.tracker) {
         (End::GitHub, _) => "GITHUB_API_URL, and GITHUB_TOKEN or GITHUB_APP_ID",
         (_, Some(Tracker::Gitea { .. })) => "GITEA_URL and GITEA_TOKEN",
         _ => "POIETIC_ISSUES_SERVER, POIETIC_AUTH_URL and POIETIC_AGENT_TOKEN",
-    }
+    };
+    findings.fail(end, format_args!("{} ({names})", with_remedy(failure)));
 }
 
 /// With no tracker, all that is needed is to read the repositories.
 pub async fn check_capture(findings: &mut Findings, settings: &Settings, github: &GitHub) {
     if let Err(failure) = github.account().await {
-        let names = sign_in_settings(settings, End::GitHub);
-        return findings.fail(End::GitHub, format_args!("{} ({names})", with_remedy(&failure)));
+        return cannot_sign_in(findings, settings, End::GitHub, &failure);
     }
     for pattern in &settings.repos {
         match github.repositories(pattern).await {
@@ -56,10 +56,7 @@ pub async fn check(findings: &mut Findings, engine: &Engine, store: &Store) -> s
     for end in End::BOTH {
         match engine.sides[end].sign_in().await {
             Ok(account) => findings.ok(end, format_args!("signed in as {account}")),
-            Err(failure) => {
-                let names = sign_in_settings(&engine.settings, end);
-                findings.fail(end, format_args!("{} ({names})", with_remedy(&failure)));
-            }
+            Err(failure) => cannot_sign_in(findings, &engine.settings, end, &failure),
         }
     }
     if findings.failures > failures {

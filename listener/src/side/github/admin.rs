@@ -41,7 +41,7 @@ impl Admin for GitHubSide {
         let Reference::Numbered { repo, number, .. } = reference else { return Ok(None) };
         let Some(repo) = catalog.named(repo) else { return Ok(None) };
         // Behind a proxy, the API's address says nothing about the website's.
-        let repository = Request::get("repositories").push(repo.id).owner(repo.name.owner());
+        let repository = Request::repo_by_id(repo.id, repo.name.owner());
         let is_here = reference.may_be_on(self.api.client().base())
             || reference.may_be_on(&self.api.send(repository).await?.json::<Shown>()?.html_url);
         Ok(is_here.then(|| IssueId::numbered(repo.id, *number)))

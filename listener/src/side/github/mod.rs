@@ -52,7 +52,7 @@ impl GitHubSide {
     }
 
     fn routes(&self, home: &HomeId) -> Routes {
-        Routes(Request::get("repositories").push(home).owner(&self.owner(home)))
+        Routes(Request::repo_by_id(home, &self.owner(home)))
     }
 
     fn on_issue(&self, method: Method, id: &IssueId) -> Request {

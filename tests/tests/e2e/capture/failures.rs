@@ -28,8 +28,16 @@ async fn one_error_stops_one_repository_which_resumes_at_that_request() {
         [SMALL_ROWS.to_string()]
     );
 
+    let status = world.ask(&["status"]).await.stdout;
+    for said in ["the history of acme/widget is not complete", "failing: capture of acme/widget"] {
+        assert!(status.contains(said), "{status}");
+    }
+
     assert!(world.poll().await.requests[0].contains("/pulls/5/reviews"));
     world.assert_each_once(2 * SMALL_ROWS);
+    let status = world.ask(&["status"]).await.stdout;
+    let done = format!("{} rows; the last tick left nothing to read", 2 * SMALL_ROWS);
+    assert!(status.contains(&done) && !status.contains("failing"), "{status}");
 }
 
 #[tokio::test]

@@ -82,4 +82,5 @@ async fn what_the_state_file_knows_is_shown_while_a_side_is_down() {
     world.tracker.traffic().inject(Rule::any().always(), Fault::Fail(503));
     let output = world.command(&["explain", "WID-1"]).run().await.exits(1);
     says(&output, &["is linked to WID-1", "\"Gears slip\"", "it would fail", "503"]);
+    assert_eq!(output.stdout.matches("unread").count(), 5, "only the tracker's five fields");
 }

@@ -73,6 +73,8 @@ async fn an_idle_service_and_the_commands_that_read_write_nothing_to_disk() {
     polls().await;
     polls().await;
     let before = state_bytes(&world);
+    // The other two spend some of the allowance, and the service would record what is left.
+    world.ask(&["status"]).await;
     polls().await;
     assert!(before == state_bytes(&world));
 }
