@@ -1,3 +1,8 @@
+{{- range $variable, $_ := .Values.settings }}
+{{- if hasSuffix "_TOKEN" $variable }}
+{{- fail (printf "settings.%s would be kept in the clear: put it in the Secret that existingSecret names" $variable) }}
+{{- end }}
+{{- end }}
 {{- $name := include "github-sync.fullname" . }}
 {{- $secret := required "existingSecret must name a Secret that holds the tokens" .Values.existingSecret }}
 {{- $env := dict "SYNC_STATE_FILE" "/data/sync.db" "SYNC_HEALTH_PORT" .Values.port "SYNC_REPOS" .Values.repos }}

@@ -1,3 +1,8 @@
+{{- range $variable, $_ := .Values.settings }}
+{{- if hasSuffix "_TOKEN" $variable }}
+{{- fail (printf "settings.%s would be kept in the clear: put it in the Secret that existingSecret names" $variable) }}
+{{- end }}
+{{- end }}
 {{- $name := include "hookbridge.fullname" . }}
 {{- $secret := required "existingSecret must name a Secret that holds BRIDGE_ADMIN_TOKEN" .Values.existingSecret }}
 {{- $postgres := .Values.postgres }}

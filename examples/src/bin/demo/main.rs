@@ -138,5 +138,14 @@ async fn keep_running(stage: &Stage) -> Result<()> {
     println!("\n# Comment in the tracker, and read the comment on GitHub.");
     println!(r#"{} {json} '{{"body":"Needs oil."}}'"#, in_tracker(&format!("issues/{PROJECT}-2/comments")));
     println!("sleep 1\n{}", on_github("issues/2/comments"));
+    #[cfg(unix)]
+    {
+        let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
+        tokio::select! {
+            _ = terminate.recv() => Ok(()),
+            interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
+        }
+    }
+    #[cfg(not(unix))]
     Ok(tokio::signal::ctrl_c().await?)
 }
