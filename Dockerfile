@@ -3,7 +3,7 @@
 #   docker build --target github-sync --tag localhost/github-sync:0.1.0 .
 #   docker build --target hookbridge --tag localhost/hookbridge:0.1.0 .
 
-ARG BUILDER=docker.io/library/rust:1.95-bookworm
+ARG BUILDER=docker.io/library/rust:1.100-bookworm
 
 FROM ${BUILDER} AS build
 WORKDIR /src

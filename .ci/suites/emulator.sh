@@ -5,7 +5,7 @@ source .ci/lib.sh
 # The package's higher versions are an unrelated library.
 version=0.12.2
 package=$tools/emulate/node_modules/emulate
-from_conda node nodejs=24
+from_conda node nodejs=26
 if ! grep -qs "\"version\": \"$version\"" "$package/package.json"; then
     npm install --silent --ignore-scripts --prefix "$tools/emulate" "emulate@$version"
 fi

@@ -92,7 +92,7 @@ impl Default for Limits {
     }
 }
 
-pub(crate) fn secret(text: &str) -> Result<Secret, std::convert::Infallible> {
+pub(crate) fn secret(text: &str) -> Result<Secret, !> {
     Ok(text.trim().into())
 }
 

@@ -51,7 +51,7 @@ pub async fn run(settings: Settings, shutdown: CancellationToken) -> anyhow::Res
             Some(engine) => tokio::select! {
                 biased;
                 stopped = engine.run(shutdown) => stopped?,
-                never = engine.keep_publishing() => match never {},
+                never = engine.keep_publishing() => never,
             },
             None => shutdown.cancelled().await,
         }
@@ -62,7 +62,7 @@ pub async fn run(settings: Settings, shutdown: CancellationToken) -> anyhow::Res
         stopped = sync => stopped?,
         failed = capture.run(), if settings.capture => match failed? {},
         served = axum::serve(probes, health::routes(engine.clone())) => served?,
-        never = follow => match never {},
+        never = follow => never,
     }
     tracing::info!("stopped");
     Ok(())

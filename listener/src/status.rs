@@ -2,7 +2,6 @@
 //! beside the service sees what the service does.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -100,7 +99,7 @@ impl Engine {
         }
     }
 
-    pub(crate) async fn keep_publishing(&self) -> Infallible {
+    pub(crate) async fn keep_publishing(&self) -> ! {
         loop {
             self.publish();
             tokio::time::sleep(GLANCE).await;
@@ -151,7 +150,7 @@ impl Status {
             waiting: backlog.waiting.clone(),
             backfill: jobs.iter().any(|(_, task)| matches!(task, Task::Backfill { .. })).then_some(backlog),
             queue,
-            lag_seconds: queue.oldest.map_or(0, |oldest| between(oldest, now).as_secs()),
+            lag_seconds: queue.oldest.map_or_default(|oldest| between(oldest, now).as_secs()),
             repos,
             problems: db.get::<Problems>(Problems::KEY)?.unwrap_or_default().0,
         })

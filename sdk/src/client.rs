@@ -115,7 +115,7 @@ pub fn is_loopback(url: &Url) -> bool {
 /// gives none.
 pub fn read_ca_file(path: &Path) -> Result<Vec<Certificate>> {
     let path = path.to_str().map_or(path, |text| Path::new(text.trim()));
-    if path.as_os_str().is_empty() {
+    if path.is_empty() {
         return Ok(Vec::new());
     }
     let unusable = |why: &dyn std::fmt::Display| {

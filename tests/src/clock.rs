@@ -31,7 +31,7 @@ impl Clock {
 
     pub fn now(&self) -> Timestamp {
         let reading = *lock(&self.0);
-        reading.shown + reading.since.map_or(Duration::ZERO, |since| since.elapsed())
+        reading.shown + reading.since.map_or_default(|since| since.elapsed())
     }
 
     pub fn advance(&self, by: Duration) {

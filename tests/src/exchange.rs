@@ -61,7 +61,7 @@ impl Call {
     }
 
     pub fn params(&self) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
-        url::form_urlencoded::parse(self.target.split_once('?').map_or("", |(_, query)| query).as_bytes())
+        url::form_urlencoded::parse(self.target.split_once('?').map_or_default(|(_, query)| query).as_bytes())
     }
 
     pub fn param(&self, name: &str) -> Option<Cow<'_, str>> {

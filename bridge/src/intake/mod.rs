@@ -148,7 +148,7 @@ async fn store(
 fn record(app: &App, terminal: Option<&Terminal>, headers: &HeaderMap, refused: &Refused) {
     let (status, _, label) = refused.class();
     // A stranger chooses an unknown terminal's name, so that must not become a label.
-    app.metrics.count_refusal(terminal.map_or("", |terminal| &terminal.name), label);
+    app.metrics.count_refusal(terminal.map_or_default(|terminal| terminal.name.as_str()), label);
     let Some(terminal) = terminal else { return };
     let delivery_id = Sender::of(terminal.adapter).ok().and_then(|sender| sender.delivery_id(headers).ok());
     let refusal = Refusal {

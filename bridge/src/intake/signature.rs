@@ -115,7 +115,7 @@ impl Scheme {
         match self {
             Self::Hex { .. } => Hmac::new_from_slice(secret.as_bytes()).ok(),
             Self::Standard => {
-                let key = BASE64.decode(secret.strip_prefix(STANDARD_PREFIX).unwrap_or(secret)).ok()?;
+                let key = BASE64.decode(secret.trim_prefix(STANDARD_PREFIX)).ok()?;
                 Hmac::new_from_slice(&key).ok().filter(|_| !key.is_empty())
             }
         }

@@ -60,7 +60,7 @@ pub struct Params(HashMap<String, String>);
 
 impl Params {
     pub fn name(&self, key: &str) -> Result<String, Problem> {
-        wire::name(self.0.get(key).map_or("", String::as_str))
+        wire::name(self.0.get(key).map_or_default(String::as_str))
     }
 
     pub fn seq(&self) -> Result<u64, Problem> {

@@ -5,7 +5,6 @@
 
 mod socket;
 
-use std::convert::Infallible;
 use std::future::{pending, ready};
 use std::sync::Arc;
 use std::time::Duration;
@@ -125,7 +124,7 @@ impl<'a> Session<'a> {
         })
     }
 
-    async fn serve(&mut self) -> Result<Infallible, Ending> {
+    async fn serve(&mut self) -> Result<!, Ending> {
         let wakeups = self.app.store.wakeups();
         let (mut events, mut catalog) =
             (wakeups.watch(Topic::Events(self.terminal.id)), wakeups.watch(Topic::Catalog));
@@ -310,7 +309,7 @@ impl Claim {
 async fn check_access(app: &App, terminal: &Terminal, token: TokenHash) -> Result<(), Problem> {
     let caller = auth::Caller::identify(app, token).await?;
     let same = caller.terminal(&terminal.name).is_ok_and(|found| found.id == terminal.id);
-    if same { Ok(()) } else { Err(store::terminal_deleted()) }
+    same.ok_or_else(store::terminal_deleted)
 }
 
 async fn at(time: Option<Instant>) {

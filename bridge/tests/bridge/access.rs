@@ -93,7 +93,7 @@ async fn no_token_reaches_the_disk_and_no_token_or_secret_the_log() {
     let secret = hub.github.rotate_secret(None, Duration::ZERO).await.unwrap();
     hub.process().wait_for_log("rotated a secret").await;
 
-    let (disk, log) = (String::from_utf8_lossy(&hub.bytes_on_disk()).into_owned(), hub.process().stderr());
+    let (disk, log) = (String::from_utf8_lossy_owned(hub.bytes_on_disk()), hub.process().stderr());
     assert!(disk.contains("reader") && !disk.contains(token.expose()) && !disk.contains(ADMIN_TOKEN));
     assert!([token.expose(), secret.expose(), SECRET, ADMIN_TOKEN].iter().all(|text| !log.contains(text)));
 }

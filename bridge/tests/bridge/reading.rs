@@ -153,7 +153,7 @@ async fn a_handler_retries_skips_and_stops_as_its_caller_decides() {
     let handler = |event: Event| {
         calls.push(event.seq());
         let works = event.seq() == 1 || calls == [1, 2, 2, 2];
-        async move { if works { Ok(()) } else { Err("failed") } }
+        async move { works.ok_or("failed") }
     };
     let handling = events.handle(handler, |failure| match (failure.event.seq(), failure.attempts) {
         (2, _) | (3, 1) => Verdict::Retry,

@@ -19,7 +19,9 @@ async fn an_erased_body_is_in_no_file_and_its_event_stays() {
     }
     let on_disk = || {
         let disk = hub.bytes_on_disk();
-        bodies.each_ref().map(|body| body.chunks_exact(32).step_by(200).any(|piece| holds(&disk, piece)))
+        bodies
+            .each_ref()
+            .map(|body| body.as_chunks::<32>().0.iter().step_by(200).any(|piece| holds(&disk, piece)))
     };
     assert_eq!(on_disk(), [true; 3]);
     hub.run("event erase github 1").await;

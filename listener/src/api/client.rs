@@ -369,7 +369,7 @@ impl Client {
             let holds = last.as_ref().is_some_and(|last| last.until > clock.now());
             // Requests that were in flight together fail together, and count once.
             let same_kind = last.as_ref().filter(|last| last.unauthorized == unauthorized);
-            let repeats = same_kind.map_or(0, |last| last.repeats.saturating_add(u32::from(!holds)));
+            let repeats = same_kind.map_or_default(|last| last.repeats.saturating_add(u32::from(!holds)));
             let (first, longest) = if unauthorized { (SECOND, 5 * MINUTE) } else { (MINUTE, HOUR) };
             let grown = first.saturating_mul(2_u32.saturating_pow(repeats)).min(longest);
             let until = clock.after(wait.map_or(grown, |wait| wait.clamp(SECOND, 24 * HOUR)));

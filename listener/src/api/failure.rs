@@ -133,7 +133,7 @@ fn explanation(body: &[u8], secret: Option<&str>) -> (Option<String>, String) {
     for error in json["errors"].as_array().into_iter().flatten() {
         let why = error.as_str().or(error["message"].as_str()).or(error["code"].as_str());
         if let Some(why) = why.filter(|why| !said.contains(why)) {
-            let field = error["field"].as_str().map(|field| format!("{field}: ")).unwrap_or_default();
+            let field = error["field"].as_str().map_or_default(|field| format!("{field}: "));
             said = format!("{said} ({field}{why})");
         }
     }

@@ -64,7 +64,7 @@ impl Transport for Network {
 
 /// The data of the first event in a stream of server-sent events, once its line is complete.
 pub(super) fn first_event(stream: &str) -> Option<&str> {
-    stream.split_inclusive('\n').find_map(|line| line.strip_prefix("data:")?.strip_suffix('\n'))
+    stream.split_inclusive('\n').find_map(|line| line.strip_circumfix("data:", '\n'))
 }
 
 #[cfg(test)]

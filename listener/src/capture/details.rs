@@ -122,7 +122,7 @@ impl Turn<'_> {
                         for event in &events {
                             log.append(event, Version::undated(event))?;
                         }
-                        let count = events.len() + detail.page.as_ref().map_or(0, |page| page.1);
+                        let count = events.len() + detail.page.as_ref().map_or_default(|page| page.1);
                         if let Some(next) = next {
                             again.push(Detail { page: Some((next, count)), failures: 0, ..detail });
                         } else if count >= detail.cap() {

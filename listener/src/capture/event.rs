@@ -195,7 +195,7 @@ impl Commit {
     }
 
     pub fn event(&self, repo: &str, pull: Option<u64>) -> Option<Event> {
-        let id = Self::id(&self.sha) + &pull.map(|number| format!(":pr{number}")).unwrap_or_default();
+        let id = Self::id(&self.sha) + &pull.map_or_default(|number| format!(":pr{number}"));
         let authored = self.commit.author.as_ref().and_then(|author| stamp(&author.date));
         let event = Event::new("commit", id, repo, &self.author, authored);
         (!self.sha.is_empty()).then(|| Event {

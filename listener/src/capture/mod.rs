@@ -123,7 +123,7 @@ impl Capture {
     }
 
     /// Ticks for as long as it is polled. Dropping it at any point is safe.
-    pub async fn run(&self) -> store::Result<std::convert::Infallible> {
+    pub async fn run(&self) -> store::Result<!> {
         loop {
             let report = self.tick(&[]).await?;
             report.log();

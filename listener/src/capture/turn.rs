@@ -184,7 +184,7 @@ impl<'a> Turn<'a> {
     }
 
     pub fn request(&self, path: &'static str) -> Request {
-        let owner = self.source.name.as_ref().map_or("", |name| name.owner());
+        let owner = self.source.name.as_ref().map_or_default(|name| name.owner());
         Request::repo_by_id(self.source.id, owner).path(path)
     }
 

@@ -82,7 +82,7 @@ impl Backfill {
         let (pace, began) = (Pace::of(&job.settings), Instant::now());
         let (report, mut pretended) = tokio::select! {
             outcome = job.run(&task, shutdown) => outcome?,
-            never = progress::show(&job.store, pace, self.to_github) => match never {},
+            never = progress::show(&job.store, pace, self.to_github) => never,
         };
         if self.dry_run {
             pretended.retain(|write| self.to_github || write.to == End::Tracker);

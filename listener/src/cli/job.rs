@@ -107,7 +107,7 @@ impl Job {
         tokio::select! {
             biased;
             stopped = work => stopped?,
-            never = engine.keep_publishing() => match never {},
+            never = engine.keep_publishing() => never,
             () = watch => {}
         }
         engine.publish();

@@ -1,6 +1,5 @@
 //! Shows how far a backfill has got: a bar on a terminal, and plain lines elsewhere.
 
-use std::convert::Infallible;
 use std::io::{self, Write};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -37,7 +36,7 @@ pub fn tell(news: &str) {
 }
 
 /// Shows the store's backlog until dropped.
-pub async fn show(store: &Store, pace: Pace, exports: bool) -> Infallible {
+pub async fn show(store: &Store, pace: Pace, exports: bool) -> ! {
     let bar = BARS.add(ProgressBar::new(0).with_finish(ProgressFinish::AndClear));
     let (mut meter, mut last_line) = (Meter::new(pace), None::<Instant>);
     let (mut last_wait, mut was_listing) = (None::<Waiting>, true);
@@ -64,7 +63,7 @@ pub async fn show(store: &Store, pace: Pace, exports: bool) -> Infallible {
             bar.set_length(meter.total);
             bar.set_position(meter.done);
             bar.set_prefix(state);
-            bar.set_message(wait.map(|wait| format!("\n{wait}")).unwrap_or_default());
+            bar.set_message(wait.map_or_default(|wait| format!("\n{wait}")));
             bar.tick();
         }
         (last_wait, was_listing) = (backlog.waiting, listing);
@@ -105,7 +104,7 @@ impl Meter {
         // The first hour's creates go much faster than GitHub's limit lets the rest.
         let so_far = (now - self.began).mul_f64(left as f64 / self.done as f64);
         let paced = self.pace.time_for(backlog.left.tracker, backlog.left.tracker);
-        let wait = backlog.waiting.as_ref().map(|it| between(Timestamp::now(), it.until)).unwrap_or_default();
+        let wait = backlog.waiting.as_ref().map_or_default(|it| between(Timestamp::now(), it.until));
         format!("{count}, about {} left", HumanDuration(so_far.max(paced.saturating_add(wait))))
     }
 }

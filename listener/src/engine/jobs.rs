@@ -1,7 +1,6 @@
 //! Does what `sync`, `backfill` and the repairs ask for. They leave a job in the store, and watch for its report.
 
 use std::collections::BTreeSet;
-use std::convert::Infallible;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -70,7 +69,7 @@ pub fn cancel_backfills(db: &store::Db<'_>) -> store::Result<u64> {
 }
 
 impl Engine {
-    pub(super) async fn do_jobs(&self) -> Infallible {
+    pub(super) async fn do_jobs(&self) -> ! {
         let (mut running, mut taken, mut just_prepared) = (FuturesUnordered::new(), BTreeSet::new(), true);
         loop {
             let jobs = self.log_failure(self.store.read(|db| db.unfinished_jobs::<Task>()));

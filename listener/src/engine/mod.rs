@@ -18,7 +18,6 @@ mod work;
 mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -204,21 +203,21 @@ impl Engine {
     }
 
     /// Keeps the queue filled. It fails only at the start, when trying again would not help.
-    async fn wake(&self, crashed: bool) -> anyhow::Result<Infallible> {
+    async fn wake(&self, crashed: bool) -> anyhow::Result<!> {
         if crashed {
             // A store that was put back from a backup has no record of the writes that may still land.
             self.outwait_earlier_writes("the last run did not stop cleanly, or this is a backup").await;
         }
         self.prepare().await?;
         self.prepared.send_replace(true);
-        Ok(tokio::select! {
+        tokio::select! {
             biased;
             never = self.do_jobs() => never,
             never = self.keep_discovering() => never,
             never = self.keep_polling(End::Tracker) => never,
             never = self.keep_polling(End::GitHub) => never,
             never = self.keep_scanning() => never,
-        })
+        }
     }
 
     async fn prepare(&self) -> anyhow::Result<()> {

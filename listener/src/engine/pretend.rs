@@ -80,7 +80,7 @@ impl Engine {
     }
 
     pub(super) fn pretended_visibility(&self, home: &HomeId) -> Option<bool> {
-        let catalog = Some(self.catalog()).filter(|_| home.is_pretended())?;
+        let catalog = home.is_pretended().then(|| self.catalog())?;
         catalog.at(End::Tracker, home).next().map(|repo| !repo.private)
     }
 }

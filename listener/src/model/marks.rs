@@ -68,7 +68,7 @@ pub fn tracker_attribution(comment: &Comment, tracker: &str, url: &str, date: Op
 }
 
 fn dated(date: Option<Timestamp>) -> String {
-    date.map(|date| date.strftime(", %Y-%m-%d %H:%M UTC").to_string()).unwrap_or_default()
+    date.map_or_default(|date| date.strftime(", %Y-%m-%d %H:%M UTC").to_string())
 }
 
 /// A display name as Markdown that shows it and does nothing else.

@@ -40,7 +40,7 @@ pub fn read_both(facts: &Facts, repo: &Repo, link: &Link, known: &Both<&Known>) 
             }
         }
     }
-    if needs.is_empty() { Ok(()) } else { Err(Step::Read(needs)) }
+    needs.is_empty().ok_or(Step::Read(needs))
 }
 
 /// Takes a read as the present state, unless it may be an earlier one.

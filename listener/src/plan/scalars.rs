@@ -49,7 +49,7 @@ impl<'a> Carrier<'a> {
     /// A plain title or body as `to` is to have it, in place of `own`.
     pub fn render(&self, field: Field, to: End, plain: &str, own: &str) -> Planned<Change> {
         let (rules, none) = (&*self.facts.rules, References::new());
-        let source_url = self.issues[to.other()].map_or("", |issue| &issue.url);
+        let source_url = self.issues[to.other()].map_or_default(|issue| issue.url.as_str());
         let mut target = Target { rules, to, own, source_url, references: &none };
         if field == Field::Title {
             let title =

@@ -29,7 +29,7 @@ impl RepoName {
     }
 
     fn folded(&self) -> impl Iterator<Item = u8> {
-        self.owner.bytes().chain([b'/']).chain(self.name.bytes()).map(|byte| byte.to_ascii_lowercase())
+        self.owner.bytes().chain(*b"/").chain(self.name.bytes()).map(|byte| byte.to_ascii_lowercase())
     }
 }
 
@@ -56,7 +56,7 @@ fn split(text: &str) -> Option<(&str, &str)> {
         }
         None => text.split_once('/')?,
     };
-    is_name(owner).then_some((owner, name.strip_suffix(".git").unwrap_or(name)))
+    is_name(owner).then_some((owner, name.trim_suffix(".git")))
 }
 
 impl FromStr for RepoName {

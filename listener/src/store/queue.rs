@@ -66,7 +66,7 @@ impl Db<'_> {
     pub fn entry(&self, key: &Key) -> Result<Option<Entry>> {
         let sql = "SELECT hint, revision, setback FROM queue WHERE side = ? AND issue = ?";
         self.one(sql, (side(key.end), &key.id.0), |row| {
-            let setback = row.get::<_, Option<Json<Setback>>>(2)?.map(|it| it.0).unwrap_or_default();
+            let setback = row.get::<_, Option<Json<Setback>>>(2)?.map_or_default(|it| it.0);
             Ok(Entry { hint: record(row)?, revision: row.get(1)?, setback })
         })
     }

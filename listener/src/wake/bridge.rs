@@ -1,7 +1,6 @@
 //! Follows the bridge's terminals, and acknowledges each event once its hint is on disk.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -64,7 +63,7 @@ struct Follower<'a> {
 }
 
 /// Follows every terminal, and those that appear later.
-pub async fn follow(engine: &Engine, bridge: &Bridge) -> Infallible {
+pub async fn follow(engine: &Engine, bridge: &Bridge) -> ! {
     // An event can only be placed once the repositories are known.
     _ = engine.prepared.subscribe().wait_for(|prepared| *prepared).await;
     let follower = Follower { engine, bridge, terminals: Mutex::default() };
@@ -144,13 +143,7 @@ impl Follower<'_> {
         self.set(&terminal, None);
     }
 
-    async fn read(
-        &self,
-        terminal: &str,
-        subscription: &str,
-        end: End,
-        task: &str,
-    ) -> anyhow::Result<Infallible> {
+    async fn read(&self, terminal: &str, subscription: &str, end: End, task: &str) -> anyhow::Result<!> {
         let mut reader = self.bridge.terminal(terminal).subscribe(subscription, Start::Latest).with_bodies();
         if end == End::GitHub {
             let kinds = github::EVENTS.iter().chain(&["installation", "installation_repositories"]);

@@ -1,7 +1,6 @@
 //! Finds the repositories that the settings name, and follows them by id through renames and transfers.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::convert::Infallible;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -59,7 +58,7 @@ impl Engine {
         wanted.next.is_some() || wanted.under_way
     }
 
-    pub(crate) async fn keep_discovering(&self) -> Infallible {
+    pub(crate) async fn keep_discovering(&self) -> ! {
         let (service, mut tries) = (self.mode() == Mode::Service, Tries::default());
         let mut next = service.then(|| self.clock.after(self.settings.discovery_interval));
         let mut sweep = service.then(|| self.clock.now());

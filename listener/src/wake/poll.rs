@@ -1,7 +1,6 @@
 //! Reads what has changed since the last look: the only way in with no bridge, and the net under one.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::convert::Infallible;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
@@ -51,7 +50,7 @@ impl Engine {
         name.map_or(READING_THE_LOG.into(), |name| format!("polling {name} on {end}"))
     }
 
-    pub(crate) async fn keep_polling(&self, end: End) -> Infallible {
+    pub(crate) async fn keep_polling(&self, end: End) -> ! {
         let interval = self.settings.poll_interval;
         let mut polled = BTreeMap::<Target, Timestamp>::from([(None, self.clock.now())]);
         let mut failing = BTreeMap::<Target, (Tries, Timestamp)>::new();

@@ -1,7 +1,6 @@
 //! Lists whole repositories, a page at a time and resumably: to meet one, to sweep it, or to backfill it.
 
 use std::collections::BTreeSet;
-use std::convert::Infallible;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -147,7 +146,7 @@ impl Engine {
         scanning || self.is_discovering()
     }
 
-    pub(crate) async fn keep_scanning(&self) -> Infallible {
+    pub(crate) async fn keep_scanning(&self) -> ! {
         loop {
             let catalog = self.catalog();
             let next = {
@@ -173,7 +172,7 @@ impl Engine {
     /// Reads one page, so that a large repository holds up no other.
     async fn take_turn(&self, repo: &Repo) {
         let (task, outcome) = (format!("listing {}", repo.name), self.scan_page(repo).await);
-        let mut tries = locked(&self.waking.scans).get(&repo.id).map(|it| it.tries).unwrap_or_default();
+        let mut tries = locked(&self.waking.scans).get(&repo.id).map_or_default(|it| it.tries);
         let (due, stuck) = match outcome {
             Ok(()) => {
                 self.report(&task, None);

@@ -1,6 +1,5 @@
 //! The task that keeps a stream connected.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -82,7 +81,7 @@ impl Socket {
     }
 
     /// Carries frames both ways until the connection fails.
-    async fn exchange(&mut self, shared: &Shared, delays: &mut Delays) -> Result<Infallible> {
+    async fn exchange(&mut self, shared: &Shared, delays: &mut Delays) -> Result<!> {
         let (mut heard, mut spoke) = (Instant::now(), Instant::now());
         loop {
             let (urgent, news) =
@@ -137,7 +136,7 @@ fn accept(shared: &Shared, (frame, body, cost): (BridgeFrame, Bytes, usize)) -> 
 }
 
 /// Runs until the stream ends for good, or its consumer is `gone`.
-pub(super) async fn run(shared: Arc<Shared>, mut socket: Socket, mut gone: oneshot::Receiver<Infallible>) {
+pub(super) async fn run(shared: Arc<Shared>, mut socket: Socket, mut gone: oneshot::Receiver<!>) {
     let mut delays = Delays::new();
     loop {
         let Err(lost) = tokio::select! {

@@ -1,6 +1,5 @@
 //! The consumer's end of a connection.
 
-use std::convert::Infallible;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, Waker};
@@ -186,7 +185,7 @@ pub struct Events {
     /// The event that a cancelled or stopped handler had in hand. It comes next.
     pub(super) interrupted: Option<Event>,
     finished: bool,
-    _alive: oneshot::Sender<Infallible>,
+    _alive: oneshot::Sender<!>,
 }
 
 impl Events {

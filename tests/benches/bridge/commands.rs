@@ -1,6 +1,5 @@
 //! Every command, from the start of its process to the end.
 
-use std::convert::Infallible;
 use std::process::Stdio;
 
 use anyhow::ensure;
@@ -61,7 +60,7 @@ pub async fn time_each(Subject { size, bridge, body }: &Subject, times: &mut Tim
     let forward = async {
         let _process = command(&line).stderr(Stdio::null()).spawn().unwrap();
         receive(target, events).await;
-        Ok::<_, Infallible>(())
+        Ok::<_, !>(())
     };
     times.of("`forward`", forward).await;
     subscription.delete().await.unwrap();

@@ -93,7 +93,7 @@ impl Consumer for Events {
     async fn take(&mut self) -> usize {
         let event = self.next().await.unwrap().unwrap();
         event.ack();
-        event.inline_body().map_or(0, |body| body.len())
+        event.inline_body().map_or_default(|body| body.len())
     }
 
     async fn finish(self) {

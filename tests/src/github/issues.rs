@@ -158,7 +158,7 @@ impl State {
 
     pub fn current_issue_json(&self, repo: u64, number: u64) -> Value {
         let repo = &self.repos[&repo];
-        repo.issues.get(number).map(|issue| self.issue_json(repo, issue)).unwrap_or_default()
+        repo.issues.get(number).map_or_default(|issue| self.issue_json(repo, issue))
     }
 
     /// Stores an issue, or with `None` removes it, and tells nobody.

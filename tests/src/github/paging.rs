@@ -41,7 +41,7 @@ pub(super) fn encode_cursor((second, key): Place) -> String {
 
 pub(super) fn decode_cursor(cursor: &str) -> Option<Place> {
     let text = String::from_utf8(BASE64_STANDARD.decode(cursor).ok()?).ok()?;
-    let (second, key) = text.strip_prefix("cursor:")?.strip_suffix('.')?.split_once(':')?;
+    let (second, key) = text.strip_circumfix("cursor:", '.')?.split_once(':')?;
     Some((second.parse().ok()?, key.parse().ok()?))
 }
 
@@ -120,7 +120,7 @@ impl State {
         let path = &call.path()[self.prefix().len()..];
         match (repo, path.strip_prefix("/repos/")) {
             (Some(id), Some(named)) => {
-                let rest = named.match_indices('/').nth(1).map_or("", |(at, _)| &named[at..]);
+                let rest = named.match_indices('/').nth(1).map_or_default(|(at, _)| &named[at..]);
                 format!("{}/repositories/{id}{rest}", self.api())
             }
             _ => format!("{}{path}", self.api()),

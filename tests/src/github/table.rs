@@ -120,9 +120,10 @@ impl<T: Row> Table<T> {
                 let end = after.unwrap_or((i64::MAX, 0)).max(first);
                 (Box::new(self.by_update.range((Included(first), Excluded(end))).rev().map(key)), true)
             }
-            (false, false) if listing.since.is_none() => {
-                (Box::new(self.rows.range(after.map_or(0, |after| after.1)..).map(|(key, _)| *key)), true)
-            }
+            (false, false) if listing.since.is_none() => (
+                Box::new(self.rows.range(after.map_or_default(|after| after.1)..).map(|(key, _)| *key)),
+                true,
+            ),
             (false, true) if listing.since.is_none() => {
                 let rows = self.rows.range(..after.map_or(u64::MAX, |after| after.1));
                 (Box::new(rows.rev().map(|(key, _)| *key)), true)

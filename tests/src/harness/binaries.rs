@@ -32,7 +32,7 @@ fn build() -> Result<BTreeMap<String, PathBuf>, String> {
     }
     let output = cargo.current_dir(env!("CARGO_MANIFEST_DIR")).output().map_err(|error| error.to_string())?;
     if !output.status.success() {
-        return Err(String::from_utf8_lossy(&output.stderr).into());
+        return Err(String::from_utf8_lossy_owned(output.stderr));
     }
     let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().flatten();
     let executable = |message: Value| {

@@ -97,12 +97,12 @@ impl Process {
 
     /// What it has printed so far.
     pub fn stdout(&self) -> String {
-        String::from_utf8_lossy(&self.read("stdout")).into()
+        String::from_utf8_lossy_owned(self.read("stdout"))
     }
 
     /// What it has logged so far.
     pub fn stderr(&self) -> String {
-        String::from_utf8_lossy(&self.read("stderr")).into()
+        String::from_utf8_lossy_owned(self.read("stderr"))
     }
 
     pub fn is_running(&mut self) -> bool {
@@ -126,7 +126,7 @@ impl Process {
     /// The most memory that it has had resident, in bytes. Only Linux tells.
     pub fn peak_rss(&self) -> Option<u64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).ok()?;
-        let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
+        let kilobytes = status.lines().find_map(|line| line.strip_circumfix("VmHWM:", "kB"))?;
         Some(kilobytes.trim().parse::<u64>().ok()? * 1024)
     }
 

@@ -19,7 +19,7 @@ pub(super) fn changes(old: &Value, new: &Value, fields: &[&str]) -> Map<String, 
 
 impl State {
     pub fn head(&self) -> u64 {
-        self.db.events.last().map_or(0, |event| event.seq)
+        self.db.events.last().map_or_default(|event| event.seq)
     }
 
     pub fn log(&mut self, actor: &Actor, kind: &str, project: &str, issue: Option<&str>, mut data: Value) {

@@ -82,7 +82,7 @@ impl Condition {
             _ => &[],
         };
         let known = ops.contains(&self.op.as_str());
-        if known { Ok(()) } else { Err(invalid(&format!("Unknown filter {}.{}", self.field, self.op))) }
+        known.ok_or_else(|| invalid(&format!("Unknown filter {}.{}", self.field, self.op)))
     }
 
     fn accepts(&self, actor: &Actor, issue: &Issue) -> bool {

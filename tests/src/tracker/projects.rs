@@ -270,7 +270,7 @@ impl State {
     }
 
     fn create_status(&mut self, actor: &Actor, project: &str, fields: Fields) -> Outcome<Status> {
-        let end = self.statuses(project).last().map_or(0, |last| last.position + 1);
+        let end = self.statuses(project).last().map_or_default(|last| last.position + 1);
         let blank = Status {
             id: self.next_id("sts"),
             project_id: project.into(),

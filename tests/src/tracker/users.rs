@@ -28,7 +28,7 @@ impl Actor {
     }
 
     pub fn admin(&self) -> Outcome<&UserSummary> {
-        Some(self.signed_in()?).filter(|_| self.is_admin).ok_or_else(forbidden)
+        self.is_admin.then_some(self.signed_in()?).ok_or_else(forbidden)
     }
 }
 

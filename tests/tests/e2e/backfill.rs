@@ -1,5 +1,6 @@
 //! `github-sync backfill`, through the built binary.
 
+use std::assert_matches;
 use std::time::Duration;
 
 use http::Method;
@@ -304,7 +305,7 @@ async fn an_export_obeys_the_privacy_rule() {
         world.ask(&["backfill", "--to-github"]).await;
         assert_eq!(world.repo.issues().iter().map(|issue| &issue.title).collect::<Vec<_>>(), ["Roadmap"]);
         let comments = world.repo.comments();
-        assert!(matches!(&comments[..], [only] if only.body.contains("For everyone.")), "{comments:?}");
+        assert_matches!(&comments[..], [only] if only.body.contains("For everyone."));
         world.delete_state();
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! The data is Octokit's, under the MIT licence. Nothing here opens a connection.
 
+use std::assert_matches;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -133,7 +134,7 @@ async fn check(exchange: Value) {
     match (exchange["status"].as_u64().unwrap(), path) {
         (204, _) => assert_eq!(plain.unwrap(), 204),
         (301 | 307, _) => {
-            assert!(matches!(plain, Err(Failure::Moved { to }) if to.path() == "/repositories/1000"))
+            assert_matches!(plain, Err(Failure::Moved { to }) if to.path() == "/repositories/1000")
         }
         (422, _) => assert!(plain.unwrap_err().to_string().ends_with("Validation Failed (color: invalid)")),
         _ if path.contains("/labels") => {

@@ -266,7 +266,7 @@ impl Ledger {
             }
             self.issues.push((topic, new));
         }
-        for token in by.map(|write| self.writes[write].tokens.clone()).unwrap_or_default() {
+        for token in by.map_or_default(|write| self.writes[write].tokens.clone()) {
             if let Token { place: Place::Comment(first), side, .. } = self.tokens[token]
                 && self.texts_of(first, side.other()).len() > 1
             {
@@ -277,7 +277,7 @@ impl Ledger {
 
     fn compare(&mut self, topic: TopicId, old: Option<&Shown>, new: &Shown, by: Option<WriteId>) {
         let (at, side, topic) = (self.now(), new.side, &mut self.topics[topic]);
-        let (had, has) = (old.map(Shown::tokens).unwrap_or_default(), new.tokens());
+        let (had, has) = (old.map_or_default(Shown::tokens), new.tokens());
         for token in had.difference(&has) {
             match by {
                 Some(write) => self.tokens[*token].erased_by.push(write),

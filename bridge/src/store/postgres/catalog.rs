@@ -18,7 +18,7 @@ use crate::store::{
 
 /// Turns "no row changed" into a refusal.
 async fn change(db: &Db, sql: &str, params: Params<'_>, otherwise: Problem) -> Result<()> {
-    if db.change(&Topic::Catalog, sql, params).await? { Ok(()) } else { Err(otherwise.into()) }
+    db.change(&Topic::Catalog, sql, params).await?.ok_or(otherwise.into())
 }
 
 /// A change between the two reads is announced like any other, and so causes another load.

@@ -1,6 +1,5 @@
 //! Hears of every replica's commits, on a connection of its own.
 
-use std::convert::Infallible;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,12 +25,12 @@ const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 const CATCH_UP_LIMIT: Duration = Duration::from_secs(1);
 
 /// Dropped once its sender has caught up.
-type Waiter = oneshot::Sender<Infallible>;
+type Waiter = oneshot::Sender<!>;
 
 pub struct Listener {
     waiters: mpsc::UnboundedSender<Waiter>,
     listening: watch::Receiver<bool>,
-    task: JoinHandle<()>,
+    task: JoinHandle<!>,
 }
 
 impl Listener {
@@ -89,21 +88,23 @@ struct Task {
 }
 
 impl Task {
-    async fn run(mut self) {
-        for attempt in 0_u64.. {
+    async fn run(mut self) -> ! {
+        let mut first_attempt = true;
+        loop {
             let Err(error) = self.listen().await;
             if self.listening.send_replace(false) {
                 warn!(%error, "lost the database; reconnecting");
                 // Their next read fails, and so they look for a replica that still has it.
                 self.wakeups.wake_where(|topic| matches!(topic, Topic::Events(_)));
-            } else if attempt == 0 {
+            } else if first_attempt {
                 warn!(%error, "cannot listen to the database");
             }
+            first_attempt = false;
             sleep(RECONNECT_PAUSE).await;
         }
     }
 
-    async fn listen(&mut self) -> Result<Infallible> {
+    async fn listen(&mut self) -> Result<!> {
         let connect = self.address.config.connect(self.address.tls.clone());
         let (client, mut connection) = timeout(PATIENCE, connect).await.map_err(too_slow)??;
         let hear = async {

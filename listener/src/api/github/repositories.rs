@@ -144,7 +144,7 @@ impl GitHub {
     }
 
     fn cache_key(&self, request: &Request) -> String {
-        let url = request.url(self.0.client.base()).map(String::from).unwrap_or_default();
+        let url = request.url(self.0.client.base()).map_or_default(String::from);
         format!("api.cache:{}:{url}", request.owner.as_deref().unwrap_or_default())
     }
 

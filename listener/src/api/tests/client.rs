@@ -1,3 +1,5 @@
+use std::assert_matches;
+
 use serde_json::json;
 
 use super::{START, World, answer, ok};
@@ -26,7 +28,7 @@ async fn every_form_of_rate_limit_is_a_wait() {
         (422, &[], r#"{"message":"Validation Failed","errors":["was submitted too quickly"]}"#, 60),
     ] {
         let failure = failure(status, headers, body).await;
-        assert!(matches!(failure, Failure::Wait { .. }), "{failure:?}");
+        assert_matches!(failure, Failure::Wait { .. });
         assert_eq!(seconds_paused(&failure), Some(wait), "{failure:?}");
     }
 }
@@ -34,14 +36,14 @@ async fn every_form_of_rate_limit_is_a_wait() {
 #[tokio::test(start_paused = true)]
 async fn other_answers_keep_their_meaning() {
     let gone = failure(410, &[], r#"{"message":"This issue was deleted"}"#).await;
-    assert!(matches!(gone, Failure::Gone { .. }));
+    assert_matches!(gone, Failure::Gone { .. });
     let retired = failure(410, &[], r#"{"message":"API version 2022-11-28 is no longer supported"}"#).await;
-    assert!(matches!(retired, Failure::Refused { status: 410, .. }));
+    assert_matches!(retired, Failure::Refused { status: 410, .. });
     let archived = failure(403, &[], r#"{"message":"Repository was archived so is read-only."}"#).await;
-    assert!(matches!(archived, Failure::Refused { status: 403, .. }));
-    assert!(matches!(failure(404, &[], "").await, Failure::NotFound { .. }));
+    assert_matches!(archived, Failure::Refused { status: 403, .. });
+    assert_matches!(failure(404, &[], "").await, Failure::NotFound { .. });
     // The write may have happened, so this is no mere wait.
-    assert!(matches!(failure(503, &[("retry-after", "5")], "restarting").await, Failure::Retry { .. }));
+    assert_matches!(failure(503, &[("retry-after", "5")], "restarting").await, Failure::Retry { .. });
 
     let body =
         json!({ "message": "No hunter2\u{1b}[0m", "errors": [{ "field": "title", "code": "invalid" }] });
@@ -89,10 +91,10 @@ async fn only_a_read_that_asks_follows_a_redirect_and_never_off_the_origin() {
     let world =
         World::answering([moved("/b"), moved("/b"), moved("/b"), ok(), moved("http://127.0.0.1:2/b")]);
     let github = world.github(&[]);
-    assert!(matches!(github.send(Request::patch("a").follow_redirects()).await, Err(Failure::Moved { .. })));
-    assert!(matches!(github.send(Request::get("a")).await, Err(Failure::Moved { .. })));
+    assert_matches!(github.send(Request::patch("a").follow_redirects()).await, Err(Failure::Moved { .. }));
+    assert_matches!(github.send(Request::get("a")).await, Err(Failure::Moved { .. }));
     assert_eq!(github.send(Request::get("a").follow_redirects()).await.unwrap().url.path(), "/b");
-    assert!(matches!(github.send(Request::get("a").follow_redirects()).await, Err(Failure::Refused { .. })));
+    assert_matches!(github.send(Request::get("a").follow_redirects()).await, Err(Failure::Refused { .. }));
 }
 
 #[tokio::test(start_paused = true)]

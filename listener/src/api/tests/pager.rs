@@ -33,7 +33,8 @@ impl Listing {
     fn answer(&self, request: &Sent) -> Answer {
         let query = request.uri().query().unwrap();
         let given: BTreeMap<_, _> = url::form_urlencoded::parse(query.as_bytes()).collect();
-        let since = given.get("since").map_or(0, |since| since.parse::<Timestamp>().unwrap().as_second());
+        let since =
+            given.get("since").map_or_default(|since| since.parse::<Timestamp>().unwrap().as_second());
         let page: usize = given.get("page").map_or(1, |page| page.parse().unwrap());
         if page > 100 {
             return answer(422, &[], "pagination is limited for this resource");

@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::time::Duration;
 
 use serde_json::json;
@@ -25,7 +26,7 @@ async fn the_identity_token_is_renewed_before_it_expires_and_once_after_a_refusa
     tracker.send(Request::get("me")).await.unwrap();
     tokio::time::advance(Duration::from_secs(540)).await;
     let failure = tracker.send(Request::get("me")).await.unwrap_err();
-    assert!(matches!(failure, Failure::Unauthorized { service: "Poietic Issues", .. }));
+    assert_matches!(failure, Failure::Unauthorized { service: "Poietic Issues", .. });
     let (exchange, me) = ("POST /token", "GET /api/v1/me");
     assert_eq!(world.requests(), [exchange, me, me, exchange, me, exchange, me]);
 }
@@ -34,7 +35,7 @@ async fn the_identity_token_is_renewed_before_it_expires_and_once_after_a_refusa
 async fn a_missing_sign_in_route_is_not_a_missing_issue() {
     let world = World::answering([answer(404, &[], "")]);
     let failure = agent(&world).send(Request::get("issues").push("WID-1")).await.unwrap_err();
-    assert!(matches!(failure, Failure::Unauthorized { .. }));
+    assert_matches!(failure, Failure::Unauthorized { .. });
 }
 
 #[tokio::test(start_paused = true)]

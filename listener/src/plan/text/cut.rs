@@ -37,7 +37,7 @@ pub fn is_cut(copy: &str, source: &str) -> bool {
 /// The part of `whole` that the cut `copy` leaves out, if it was cut from that text.
 pub fn left_out<'a>(copy: &str, whole: &'a str) -> Option<&'a str> {
     let (head, foot) = around_the_cut(copy)?;
-    whole.strip_prefix(head)?.strip_suffix(foot)
+    whole.strip_circumfix(head, foot)
 }
 
 /// An edited copy with the part that was left out put back, if it still shows where that goes.
@@ -51,7 +51,7 @@ pub fn takes_from(own: &str, copy: &str, whole: &str) -> bool {
         return false;
     }
     let own: BTreeSet<&str> = own.lines().filter(|line| !line.trim().is_empty()).collect();
-    let head = around_the_cut(copy).map_or("", |(head, _)| head);
+    let head = around_the_cut(copy).map_or_default(|(head, _)| head);
     // The line that the cut falls in counts as left out.
     whole.lines().skip(head.matches('\n').count()).any(|line| own.contains(line))
         || own.iter().any(|line| line.len() > head.len() / 2)

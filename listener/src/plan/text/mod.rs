@@ -27,8 +27,7 @@ pub type References = BTreeMap<String, Option<String>>;
 pub fn plain(rules: &Rules, end: End, text: &str, marker: Option<&str>) -> String {
     let mut text = tidy(text);
     if let Some((above, below)) = marker.and_then(|marker| text.split_once(marker)) {
-        text =
-            tidy(&format!("{}\n{}", uncredited(above).trim_end(), below.strip_prefix('\n').unwrap_or(below)));
+        text = tidy(&format!("{}\n{}", uncredited(above).trim_end(), below.trim_prefix('\n')));
     }
     let text = text.trim_start_matches('\n');
     let could_differ = text.contains(JOINER) || rules.users.pairs().next().is_some() && text.contains('@');
@@ -114,7 +113,7 @@ impl Target<'_> {
 
     fn is_upload(&self, image: &str) -> bool {
         let opening = if image.starts_with('<') { " src=\"" } else { "](" };
-        let address = image.rsplit_once(opening).map_or("", |(_, address)| address);
+        let address = image.rsplit_once(opening).map_or_default(|(_, address)| address);
         let uploads = &self.rules.traits[self.to.other()].uploads;
         address.starts_with('/') || uploads.iter().any(|prefix| address.starts_with(prefix))
     }

@@ -65,7 +65,7 @@ pub fn tokens(text: &str) -> Vec<Token> {
 }
 
 fn is_image_tag(html: &str) -> bool {
-    let inside = html.trim().strip_prefix("<img ").and_then(|tag| tag.strip_suffix('>'));
+    let inside = html.trim().strip_circumfix("<img ", '>');
     inside.is_some_and(|inside| !inside.contains(['<', '>', '\n']))
 }
 

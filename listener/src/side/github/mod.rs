@@ -48,7 +48,7 @@ impl GitHubSide {
     }
 
     fn owner(&self, home: &HomeId) -> String {
-        locked(&self.names).get(home).map(|name| name.owner().to_owned()).unwrap_or_default()
+        locked(&self.names).get(home).map_or_default(|name| name.owner().to_owned())
     }
 
     fn routes(&self, home: &HomeId) -> Routes {

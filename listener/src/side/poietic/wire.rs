@@ -136,8 +136,11 @@ pub struct Reader {
 
 impl Reader {
     fn author(&self, user: Option<User>) -> Author {
-        user.map(|user| Author { own: self.accounts.owns(&user.id), handle: user.handle, name: user.name })
-            .unwrap_or_default()
+        user.map_or_default(|user| Author {
+            own: self.accounts.owns(&user.id),
+            handle: user.handle,
+            name: user.name,
+        })
     }
 
     pub fn issue(&self, issue: Issue) -> model::Issue {

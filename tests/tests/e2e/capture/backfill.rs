@@ -60,8 +60,7 @@ async fn rows_have_their_columns_and_nobodys_text_is_stored() {
         world.query("SELECT node_id FROM node WHERE node_type = 'Repo'"),
         ["e1505143b1ca95f6a92c3681"]
     );
-    let stored =
-        String::from_utf8_lossy(&std::fs::read(world.state_file()).unwrap()).into_owned() + &tick.said;
+    let stored = String::from_utf8_lossy_owned(std::fs::read(world.state_file()).unwrap()) + &tick.said;
     assert!(stored.contains("actor-1"));
     for private in ["Issue 1", "Pull 2", "The text", "The message", "git@example.com", github::TOKEN] {
         assert!(!stored.contains(private), "{private}");

@@ -103,7 +103,7 @@ impl Capturing {
 
     /// Zero before the first command has made the state file.
     pub fn rows(&self) -> usize {
-        self.try_query("SELECT count(*) FROM github_events").map_or(0, |count| count[0].parse().unwrap())
+        self.try_query("SELECT count(*) FROM github_events").map_or_default(|count| count[0].parse().unwrap())
     }
 
     #[track_caller]

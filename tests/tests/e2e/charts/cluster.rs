@@ -75,7 +75,7 @@ impl Namespace {
 
 /// The API leaves out an empty list.
 pub fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
+    list.as_array().map_or_default(Vec::as_slice)
 }
 
 #[track_caller]

@@ -63,8 +63,7 @@ impl<'a> Pod<'a> {
     /// The image's folder and its configuration.
     fn image(&self) -> (PathBuf, Value) {
         let reference = text(&self.container()["image"]);
-        let name =
-            reference.strip_prefix("localhost/").and_then(|it| it.strip_suffix(env!("CARGO_PKG_VERSION")));
+        let name = reference.strip_circumfix("localhost/", env!("CARGO_PKG_VERSION"));
         let name = name.expect("the chart's appVersion is the crates' version").trim_end_matches(':');
         let root = PathBuf::from(std::env::var_os("CHART_IMAGES").unwrap()).join(name);
         let manifest: Value =

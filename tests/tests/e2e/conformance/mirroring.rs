@@ -1,5 +1,7 @@
 //! What crosses, and what stays.
 
+use std::assert_matches;
+
 use testkit::github::Reason;
 use testkit::harness::World;
 use testkit::{StandIn, Visibility};
@@ -122,7 +124,7 @@ async fn edits_on_both_sides_merge_or_leave_a_note((world, project): (World, imp
     assert_eq!(issue.get().body, "ONE\n\ntwo\n\nTHREE");
     assert!(copy.body.starts_with("ONE\n\ntwo\n\nTHREE"), "{copy:?}");
     assert_eq!(copy.title, "The later title");
-    assert!(matches!(&copy.comments[..], [note] if note.contains("The earlier title")), "{copy:?}");
+    assert_matches!(&copy.comments[..], [note] if note.contains("The earlier title"));
     assert_eq!(issue.comments().len(), 0);
     assert_settled(&world, &project).await;
 }
@@ -169,7 +171,7 @@ async fn private_content_stays_off_a_public_side((mut world, project): (World, i
     next_second().await;
     project.comment(2, "For everybody");
     world.sync().await;
-    assert!(matches!(&issue.comments()[..], [only] if only.body.contains("For everybody")));
+    assert_matches!(&issue.comments()[..], [only] if only.body.contains("For everybody"));
     assert_eq!((world.repo.issues().len(), issue.get().title.as_str()), (1, "Public"));
 
     world.unset("SYNC_PUBLISH");
@@ -196,7 +198,7 @@ async fn a_comment_made_under_a_hold_stays_in((world, project): (World, impl Pro
     project.comment(1, "For everybody.");
     world.sync().await;
     let comments = issue.comments();
-    assert!(matches!(&comments[..], [only] if only.body.contains("For everybody.")), "{comments:?}");
+    assert_matches!(&comments[..], [only] if only.body.contains("For everybody."));
 }
 
 async fn a_backfill_imports_in_order_after_a_dry_run_that_writes_nothing(

@@ -1,5 +1,7 @@
 //! Webhooks, kills, lost replies and a lost state file.
 
+use std::assert_matches;
+
 use http::Method;
 use testkit::harness::{World, eventually};
 use testkit::{Fault, Gate, Rule, StandIn, Traffic};
@@ -101,6 +103,6 @@ async fn a_lost_state_file_is_rebuilt_from_the_sides((world, project): (World, i
     project.edit(2, Edit::Title("Gears grind"));
     world.sync().await;
     assert_eq!(issue.get().title, "Gears grind");
-    assert!(matches!(&project.issue(2).comments[..], [only] if only.contains("Seen twice.")));
-    assert!(matches!(&world.repo.issue(2).comments()[..], [only] if only.body.contains("Heard twice.")));
+    assert_matches!(&project.issue(2).comments[..], [only] if only.contains("Seen twice."));
+    assert_matches!(&world.repo.issue(2).comments()[..], [only] if only.body.contains("Heard twice."));
 }

@@ -1,5 +1,7 @@
 //! Where Gitea does not do what GitHub does.
 
+use std::assert_matches;
+
 use http::Method;
 use serde_json::{Value, json};
 use testkit::github::Reason;
@@ -177,5 +179,5 @@ async fn deleting_the_hold_label_does_not_release_the_comments_made_under_it() {
     gitea.comment(1, "For everybody.");
     world.sync().await;
     let comments = issue.comments();
-    assert!(matches!(&comments[..], [only] if only.body.contains("For everybody.")), "{comments:?}");
+    assert_matches!(&comments[..], [only] if only.body.contains("For everybody."));
 }

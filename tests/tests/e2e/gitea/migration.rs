@@ -1,5 +1,6 @@
 //! Repositories that Gitea's own importer has filled.
 
+use std::assert_matches;
 use std::sync::{Arc, OnceLock};
 
 use http::Method;
@@ -96,10 +97,8 @@ async fn migrated_issues_and_comments_are_adopted_and_brought_up_to_date() {
     assert_eq!((issues[0].title.as_str(), issues[0].labels.len()), ("Fault 1, found", 0));
     assert_eq!(issues[0].comments, ["First.", "Second."]);
     assert!(!issues[1].open);
-    assert!(matches!(&issues[2].comments[..], [_, _, third] if third.contains("Third.")));
-    assert!(
-        matches!(&issues[3].comments[..], [first, second] if first.contains("edited") && second == "Second.")
-    );
+    assert_matches!(&issues[2].comments[..], [_, _, third] if third.contains("Third."));
+    assert_matches!(&issues[3].comments[..], [first, second] if first.contains("edited") && second == "Second.");
     assert_eq!(issues[7..20], migrated[7..]);
     assert_eq!(world.repo.issue(7).get().title, "Fault 7, from Gitea");
     assert_eq!(world.github.traffic().writes().len(), 1);

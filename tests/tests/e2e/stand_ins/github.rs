@@ -24,7 +24,7 @@ pub fn send(github: &GitHub, method: Method, target: &str, body: Value) -> Reply
 }
 
 fn next(reply: &Reply) -> Option<&str> {
-    reply.header("link")?.split(", ").find_map(|link| link.strip_prefix('<')?.strip_suffix(">; rel=\"next\""))
+    reply.header("link")?.split(", ").find_map(|link| link.strip_circumfix('<', ">; rel=\"next\""))
 }
 
 /// Follows `next` to the end.
