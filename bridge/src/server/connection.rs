@@ -62,6 +62,8 @@ async fn serve(app: Arc<App>, connection: Connection, routes: Router) {
             .timer(TokioTimer::new())
             .header_read_timeout(app.limits.idle_timeout)
             .max_buf_size(READ_BUFFER)
+            // Watching for a hang-up while a request is served would take a second buffer.
+            .half_close(true)
             .serve_connection(TokioIo::new(connection), service)
             .with_upgrades()
     );
