@@ -21,11 +21,19 @@ async fn the_demo_reaches_its_end_even_with_a_proxy_set() {
 async fn the_printed_curl_lines_work() {
     let demo = demo().args(&["--keep-running"]).spawn();
     let transcript =
-        eventually("the last line", || Some(demo.stdout()).filter(|it| it.ends_with("/comments\n"))).await;
+        eventually("the last line", || Some(demo.stdout()).filter(|it| it.ends_with("/issues/3\n"))).await;
     let lines: Vec<_> = transcript.lines().filter(|line| line.starts_with("curl ")).collect();
-    assert_eq!(lines.len(), 4, "{transcript}");
-    for (line, answer) in lines.into_iter().zip(["Belt squeaks", "Belt squeaks", "Needs oil.", "Needs oil."])
-    {
+    let answers = [
+        "Belt squeaks",
+        "Belt squeaks",
+        "Needs oil.",
+        "Needs oil.",
+        "Chain rattles",
+        "Chain rattled",
+        r#""state":"closed""#,
+    ];
+    assert_eq!(lines.len(), answers.len(), "{transcript}");
+    for (line, answer) in lines.into_iter().zip(answers) {
         let curl =
             Command::new("/bin/sh".into()).args(&["-c", line]).env("PATH", std::env::var("PATH").unwrap());
         eventually_async(line, async || curl.run().await.success().stdout.contains(answer)).await;

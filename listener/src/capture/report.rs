@@ -76,8 +76,8 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { rows, visited, selected, requests, restarted, .. } = self;
         let (rows, requests) = (count(*rows, "row"), count(*requests, "request"));
-        let repositories = if *selected == 1 { "repository" } else { "repositories" };
-        write!(f, "Captured {rows} from {visited} of {selected} {repositories} in {requests}")?;
+        let repositories = |count| if count == 1 { "repository" } else { "repositories" };
+        write!(f, "Captured {rows} from {visited} of {selected} {} in {requests}", repositories(*selected))?;
         match self.failures.len() {
             0 => f.write_str(".")?,
             failures => write!(f, ", with {}.", count(failures, "failure"))?,
@@ -85,8 +85,9 @@ impl fmt::Display for Report {
         if *restarted > 0 {
             write!(
                 f,
-                "\nThis backfill appends the history of {restarted} of them again, by design: github_events is a \
-                 log of observations. The github_current view and the graph show each object once."
+                "\nThis backfill appends the history of {restarted} {} again, by design: github_events is a \
+                 log of observations. The github_current view and the graph show each object once.",
+                repositories(*restarted)
             )?;
         }
         for Gap { repo, subject, reason } in &self.gaps {

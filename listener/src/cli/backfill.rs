@@ -50,7 +50,10 @@ impl Backfill {
             let cancelled = Store::open_existing(&settings.state_file)?.write(cancel_backfills)?;
             print(match cancelled {
                 0 => "no backfill is unfinished",
-                _ => "cancelled; any issue under way is finished, and the rest stay where they are",
+                _ => {
+                    "cancelled; any issue under way is finished, and no more are copied. `status` counts the rest as \
+                     queued until `run` or `sync` has passed over them"
+                }
             })?;
             return Ok(Outcome::Done);
         }

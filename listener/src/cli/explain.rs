@@ -84,8 +84,9 @@ impl Record {
             }
             (None, Some(Single { standing, .. })) => {
                 let awaits_backfill = matches!(standing, Standing::Older | Standing::Withheld(_));
-                if awaits_backfill && target.key.end == End::Tracker {
-                    obstacles.push("`backfill` copies the tracker's issues only with --to-github".into());
+                if awaits_backfill {
+                    let flag = if target.key.end == End::Tracker { " --to-github" } else { "" };
+                    obstacles.push(format!("it waits for `github-sync backfill{flag}`"));
                 }
                 format!("{name} is not linked: {standing}")
             }

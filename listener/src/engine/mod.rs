@@ -94,6 +94,8 @@ pub(crate) struct State {
     pub log_read_at: Timestamp,
     /// The repositories whose changes on each end have been caught up with since the start.
     pub caught_up: Both<BTreeSet<RepoId>>,
+    /// The rebuilt repositories in which an earlier sync's writes may still land.
+    pub outwaiting: BTreeSet<RepoId>,
     /// Those whose latest poll was refused. The rows in their entries may be of any age.
     pub unpolled: Both<BTreeSet<RepoId>>,
     pub problems: Problems,
@@ -136,6 +138,7 @@ impl Engine {
             epoch,
             log_read_at: Timestamp::MIN,
             caught_up: Both::default(),
+            outwaiting: BTreeSet::new(),
             unpolled: Both::default(),
             problems: Problems::default(),
             counts: Counts::default(),
@@ -183,7 +186,9 @@ impl Engine {
             () = self.work(&shutdown) => Ok(()),
             Err(error) = self.wake(crashed) => Err(error),
         };
-        if !crashed || self.clock.now() >= later(self.started_at, self.settings.settle) {
+        // A wait that was cut short is left to the next start.
+        let had_to_wait = crashed || !self.state().outwaiting.is_empty();
+        if !had_to_wait || self.clock.now() >= later(self.started_at, self.settings.settle) {
             self.store.write(|db| db.remove(RUNNING))?;
         }
         outcome
@@ -206,7 +211,7 @@ impl Engine {
     async fn wake(&self, crashed: bool) -> anyhow::Result<!> {
         if crashed {
             // A store that was put back from a backup has no record of the writes that may still land.
-            self.outwait_earlier_writes("the last run did not stop cleanly, or this is a backup").await;
+            self.outwait_earlier_writes("the last run was cut short, or this is a backup").await;
         }
         self.prepare().await?;
         self.prepared.send_replace(true);

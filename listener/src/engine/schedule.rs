@@ -94,6 +94,7 @@ impl Engine {
         };
         let surveyed = state.catalog.synced().filter(|repo| repo.surveyed && pauses.of(repo.id).is_none());
         surveyed
+            .filter(|repo| !state.outwaiting.contains(&repo.id))
             .filter(|repo| End::BOTH.into_iter().all(|end| caught_up(end, &repo.id)))
             .map(|repo| repo.id)
             .collect()

@@ -217,9 +217,9 @@ impl fmt::Display for Standing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Copying => "its copy is being made",
-            Self::Older => "it is older than the sync and has not changed since; `backfill` copies it",
+            Self::Older => "it is older than the sync and has not changed since; a backfill copies it",
             Self::Held => "it has the hold label",
-            Self::Withheld(reason) => return write!(f, "{reason}; `backfill` copies it once it may cross"),
+            Self::Withheld(reason) => return write!(f, "{reason}; a backfill copies it once it may cross"),
             Self::Unlinked => "it was unlinked; `link` pairs it again",
             Self::Duplicate => "it is a second copy of an issue that has one",
             Self::Orphan => "it is the copy of an issue that was deleted",

@@ -36,6 +36,11 @@ impl BadSetting {
     pub fn new(name: impl ToString, problem: impl ToString) -> Self {
         Self { name: name.to_string(), problem: problem.to_string() }
     }
+
+    pub(crate) fn no_tracker() -> Self {
+        let problem = "not set; the sync needs it, or POIETIC_DEV_USER, or GITEA_URL with GITEA_TOKEN";
+        Self::new("POIETIC_AGENT_TOKEN", problem)
+    }
 }
 
 /// Which way changes cross.
@@ -151,8 +156,7 @@ impl Settings {
         } else if self.repos.is_empty() {
             Err(BadSetting::new("SYNC_REPOS", "not set; name the repositories, as owner/name or owner/*"))
         } else if self.tracker.is_none() && !self.capture {
-            let problem = "not set; the sync needs it, or POIETIC_DEV_USER, or GITEA_URL with GITEA_TOKEN";
-            Err(BadSetting::new("POIETIC_AGENT_TOKEN", problem))
+            Err(BadSetting::no_tracker())
         } else {
             Ok(())
         }

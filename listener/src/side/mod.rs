@@ -103,7 +103,7 @@ pub fn tracker(settings: &Arc<settings::Settings>, context: Context) -> anyhow::
         Some(settings::Tracker::Gitea { url, token }) => {
             Ok(Arc::new(gitea::GiteaSide::new(url, token, settings.clone(), context)?))
         }
-        None => anyhow::bail!("no tracker is set"),
+        None => Err(settings::BadSetting::no_tracker().into()),
     }
 }
 

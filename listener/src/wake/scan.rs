@@ -283,7 +283,7 @@ impl Engine {
             db.count_older(repo.id).map(Some)
         })?;
         if let Some(older) = older.filter(|older| *older > 0) {
-            tracing::info!(repo = %repo.name, older, "issues older than the sync are left alone until they change; `backfill` copies them");
+            tracing::info!(repo = %repo.name, older, "issues older than the sync are left alone until they change; a backfill copies them");
         }
         if older.is_some() && rebuilt {
             self.outwait_the_last_sync(repo).await;
@@ -299,6 +299,7 @@ impl Engine {
 
     /// The sync whose state file was lost may have had writes under way, of which there is now no record.
     async fn outwait_the_last_sync(&self, repo: &Repo) {
+        self.state().outwaiting.insert(repo.id);
         let waits = self.outwait_earlier_writes("an earlier sync made copies here").await;
         for end in [End::Tracker, End::GitHub] {
             if waits {
@@ -307,5 +308,6 @@ impl Engine {
                 self.state().caught_up[end].insert(repo.id);
             }
         }
+        self.state().outwaiting.remove(&repo.id);
     }
 }

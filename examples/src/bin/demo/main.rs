@@ -138,6 +138,11 @@ async fn keep_running(stage: &Stage) -> Result<()> {
     println!("\n# Comment in the tracker, and read the comment on GitHub.");
     println!(r#"{} {json} '{{"body":"Needs oil."}}'"#, in_tracker(&format!("issues/{PROJECT}-2/comments")));
     println!("sleep 1\n{}", on_github("issues/2/comments"));
+    println!("\n# Open an issue in the tracker, retitle and close it, and read its copy on GitHub.");
+    println!(r#"{} {json} '{{"title":"Chain rattles"}}'"#, in_tracker(&format!("projects/{PROJECT}/issues")));
+    let edit = r#"'{"title":"Chain rattled","status":"Done"}'"#;
+    println!("{} -X PATCH {json} {edit}", in_tracker(&format!("issues/{PROJECT}-3")));
+    println!("sleep 3\n{}", on_github("issues/3"));
     #[cfg(unix)]
     {
         let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;

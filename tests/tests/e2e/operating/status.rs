@@ -17,7 +17,10 @@ async fn older_issues_are_counted_and_explain_points_to_backfill() {
 
     let alone = world.command(&["status"]).without("GITHUB_TOKEN").without("POIETIC_AGENT_TOKEN");
     says(&alone.run().await.success(), &["not running", "5 older than the sync", "requests left on GitHub"]);
-    says(&world.ask(&["explain", "acme/widget#3"]).await, &["leave it alone: it is older", "`backfill`"]);
+    says(
+        &world.ask(&["explain", "acme/widget#3"]).await,
+        &["leave it alone: it is older", "`github-sync backfill`"],
+    );
 
     let gate = Gate::default();
     world.tracker.traffic().inject(Rule::on(http::Method::POST, "/issues"), Fault::HoldReply(gate.clone()));

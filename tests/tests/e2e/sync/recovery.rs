@@ -247,3 +247,20 @@ async fn a_webhook_that_beats_the_answer_to_its_create_doubles_nothing() {
     world.quiet(&bridge).await;
     assert_eq!(census(&world), [2, 0, 2, 0]);
 }
+
+#[tokio::test]
+async fn neither_a_poll_nor_a_restart_cuts_a_rebuilds_wait_short() {
+    let mut world = started().await;
+    populate(&world).await;
+    world.delete_state();
+    world.set("SYNC_SETTLE", "1h");
+    world.set("SYNC_POLL_INTERVAL", "20ms");
+    let service = world.run().await;
+    service.wait_for_log("an earlier sync made copies here").await;
+    world.reset_traffic();
+    world.repo.open("Opened during the wait", "");
+    eventually("many polls", || world.github.traffic().log().len() > 60).await;
+    service.terminate().await.success();
+    assert_eq!(world.writes(), NONE);
+    world.command(&["run"]).spawn().wait_for_log("its writes get SYNC_SETTLE to show").await;
+}
