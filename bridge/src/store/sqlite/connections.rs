@@ -15,16 +15,16 @@ const READERS: u32 = 4;
 const BUSY_TIMEOUT: Duration = Duration::from_secs(3);
 const JOBS_PER_COMMIT: usize = 256;
 
-/// A packed webhook often takes over half of a 4 KiB page, and would leave the rest of it empty. Pages over
-/// 8 KiB give each commit too much to sync.
+/// A packed webhook often takes over half of a 4 KiB page, and would leave the rest of it empty. Larger pages
+/// cure that too, but each delivery rewrites a random page of the index of ids, which slows a large store.
 /// A checkpoint stalls the commit that triggers it. One for 8 MiB of log is both rare and short.
 /// `secure_delete` zeroes what is erased or aged out.
 const WRITER_PRAGMAS: &str = "
-    PRAGMA page_size = 8192;
+    PRAGMA page_size = 2048;
     PRAGMA cache_size = -1024;
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
-    PRAGMA wal_autocheckpoint = 1024;
+    PRAGMA wal_autocheckpoint = 4096;
     PRAGMA journal_size_limit = 16777216;
     PRAGMA secure_delete = ON;
     PRAGMA foreign_keys = ON;
