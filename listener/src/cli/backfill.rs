@@ -51,8 +51,8 @@ impl Backfill {
             print(match cancelled {
                 0 => "no backfill is unfinished",
                 _ => {
-                    "cancelled; any issue under way is finished, and no more are copied. `status` counts the rest as \
-                     queued until `run` or `sync` has passed over them"
+                    "cancelled; no more issues are begun. The service, or the next `sync`, completes those \
+                     under way and clears the rest from the queue"
                 }
             })?;
             return Ok(Outcome::Done);

@@ -97,7 +97,8 @@ impl Meter {
         // Another repository's listing can add to what is left.
         self.done = self.done.max(self.total.saturating_sub(left));
         self.total = self.done + left;
-        let count = format!("{} of {}", HumanCount(self.done), crate::count(HumanCount(self.total), "issue"));
+        // Some may be done before the first look, so the total is only good for the bar.
+        let count = format!("{} left", crate::count(HumanCount(left), "issue"));
         if self.done == 0 || left == 0 {
             return count;
         }
@@ -105,7 +106,7 @@ impl Meter {
         let so_far = (now - self.began).mul_f64(left as f64 / self.done as f64);
         let paced = self.pace.time_for(backlog.left.tracker, backlog.left.tracker);
         let wait = backlog.waiting.as_ref().map_or_default(|it| between(Timestamp::now(), it.until));
-        format!("{count}, about {} left", HumanDuration(so_far.max(paced.saturating_add(wait))))
+        format!("{count}, about {}", HumanDuration(so_far.max(paced.saturating_add(wait))))
     }
 }
 
@@ -123,8 +124,8 @@ mod tests {
             meter.describe(&backlog, start + Duration::from_secs(seconds))
         };
         assert_eq!(at(0, Some(1200), 300, 0), "listing: 1,200 issues and comments read");
-        assert_eq!(at(100, None, 4000, 0), "0 of 4,000 issues");
-        assert_eq!(at(160, None, 3000, 0), "1,000 of 4,000 issues, about 3 minutes left");
-        assert_eq!(at(160, None, 3000, 2001), "1,000 of 6,001 issues, about 4 hours left");
+        assert_eq!(at(100, None, 4000, 0), "4,000 issues left");
+        assert_eq!(at(160, None, 3000, 0), "3,000 issues left, about 3 minutes");
+        assert_eq!(at(160, None, 3000, 2001), "5,001 issues left, about 4 hours");
     }
 }

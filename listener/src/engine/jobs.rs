@@ -52,7 +52,7 @@ pub struct Report {
     pub cancelled: bool,
 }
 
-/// Ends every unfinished backfill, and says how many there were. Issues under way are finished.
+/// Ends every unfinished backfill, and says how many there were. Copies that exist stay linked.
 pub fn cancel_backfills(db: &store::Db<'_>) -> store::Result<u64> {
     let mut cancelled = 0;
     for (id, task) in db.unfinished_jobs::<Task>()? {

@@ -81,7 +81,7 @@ pub struct Engine {
     pub(crate) progress: watch::Sender<()>,
     pub(crate) prepared: watch::Sender<bool>,
     jobs_submitted: Notify,
-    locks: locks::Locks,
+    pub(crate) locks: locks::Locks,
     visibility: Mutex<BTreeMap<(End, HomeId), read::Visibility>>,
     state: Mutex<State>,
 }

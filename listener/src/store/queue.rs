@@ -76,6 +76,11 @@ impl Db<'_> {
         Ok(self.one(sql, (side(key.end), &key.id.0), |_| Ok(()))?.is_some())
     }
 
+    pub fn is_in_background(&self, key: &Key) -> Result<bool> {
+        let sql = "SELECT 1 FROM queue WHERE side = ? AND issue = ? AND background AND parked IS NULL";
+        Ok(self.one(sql, (side(key.end), &key.id.0), |_| Ok(()))?.is_some())
+    }
+
     /// Adds a hint to an issue's entry. Only news brings a parked entry back.
     pub fn enqueue(&self, key: &Key, repo: RepoId, number: u64, hint: Hint, due: Due) -> Result<()> {
         let unread = hint.announced && hint.row.is_none();

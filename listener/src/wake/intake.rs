@@ -114,8 +114,9 @@ impl Engine {
         hint.wanted = issue.as_ref().is_some_and(|issue| filters.iter().any(|filter| filter.admits(issue)));
         hint.surveyed = due == Due::AfterScan && !repo.surveyed;
 
+        let at_work = self.locks.is_held(key);
         let is_old_news = match (&link, &*issue) {
-            (Some(link), _) => self.is_covered(db, key.end, link, hint)?,
+            (Some(link), _) => self.is_covered(db, key.end, link, hint, at_work)?,
             // A backfill lists comments before it knows which issues it wants.
             (None, None) if !filters.is_empty() => false,
             (None, issue) => {
@@ -155,20 +156,27 @@ impl Engine {
         if is_old_news && !queued {
             return Ok(());
         }
-        if let (Source::Poll(_), false, Some(happened_at)) = (source, queued, gathered.happened_at) {
+        if let (Source::Poll(_), false, Some(happened_at)) = (source, queued || at_work, gathered.happened_at)
+        {
             self.found_by_polling(key.end, repo.id, happened_at);
         }
         let number =
             gathered.issue.as_ref().and_then(|issue| issue.name.rsplit(['#', '-']).next()?.parse().ok());
+        // Only a change takes an entry out of a backfill's order.
+        let due = if is_old_news && db.is_in_background(key)? { Due::AfterScan } else { due };
         db.enqueue(key, repo.id, number.unwrap_or(0), gathered.hint, due)
     }
 
     /// Takes out of a hint whatever the link already accounts for, and answers whether that is all of it.
-    fn is_covered(&self, db: &Db<'_>, end: End, link: &Link, hint: &mut Hint) -> Result<bool> {
+    fn is_covered(&self, db: &Db<'_>, end: End, link: &Link, hint: &mut Hint, at_work: bool) -> Result<bool> {
         if link.ended || link.epoch != self.state().epoch {
             return Ok(link.ended);
         }
         hint.wanted = hint.wanted && (!link.members[end].kept.is_empty() || db.keeps_comments(link, end)?);
+        if at_work {
+            // The reconcile is about to move the link, so what matches it now may be an undo of that.
+            return Ok(false);
+        }
         for (id, sighting) in std::mem::take(&mut hint.comments) {
             if !db.covers_comment(link, end, &id, &sighting)? {
                 hint.comments.insert(id, sighting);

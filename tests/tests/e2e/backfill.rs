@@ -230,7 +230,7 @@ async fn the_service_takes_the_job_over_and_puts_live_changes_first() {
     let left = async || world.ask(&["status"]).await.stdout.contains("55 issues left");
     eventually_async("five issues to be done", left).await;
     let again = world.command(&["backfill"]).spawn();
-    again.wait_for_log("0 of 55 issues").await;
+    again.wait_for_log("55 issues left").await;
     again.kill().await;
 
     world.project.open("Live in the tracker", "");
@@ -391,4 +391,29 @@ async fn a_backfill_cancelled_while_the_service_lists_copies_nothing() {
     gate.open();
     world.sync().await;
     assert_eq!(world.tracker.issue_count(), 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_poll_that_repeats_old_rows_leaves_a_backfill_in_order() {
+    let world = World::start().await;
+    // Old, and yet within a poll's overlap, which then has too many pages for a tag.
+    for n in 1..=150 {
+        let time = world.clock.now() - Duration::from_secs(200 - n);
+        world.clock.at(time, || world.repo.open(&format!("Old {n}"), "").comment("A comment."));
+    }
+    world.sync().await;
+    let (github, listing, poll) = (world.github.traffic(), Gate::default(), Gate::default());
+    let issues = |polled| {
+        Rule::when(move |call| call.target.contains("/issues?") && call.target.contains("since=") == polled)
+    };
+    github.inject(issues(false), Fault::HoldRequest(listing.clone()));
+    github.inject(issues(true), Fault::HoldRequest(poll.clone()));
+    let backfill = world.command(&["backfill"]).spawn();
+    eventually("the comments to be listed", || listing.is_reached() && poll.is_reached()).await;
+    github.reset();
+    poll.open();
+    eventually("the poll's first page", || !github.log().is_empty()).await;
+    listing.open();
+    backfill.wait().await.success();
+    assert_imported(&world);
 }

@@ -7,9 +7,9 @@ use serde_json::json;
 use testkit::github::{Reason, refusals};
 use testkit::harness::{World, eventually};
 use testkit::tracker::Category;
-use testkit::{Fault, Rule, StandIn};
+use testkit::{Fault, Gate, Rule, StandIn};
 
-use super::{NONE, Scenes, notes, started, unmarked};
+use super::{NONE, Scenes, notes, started, started_with, unmarked};
 
 const A_WHILE: Duration = Duration::from_secs(3);
 
@@ -206,4 +206,42 @@ async fn label_renames_and_status_edits_cross_although_they_raise_no_issue_event
     assert_eq!(issue.get().label_names(), ["fault"]);
     assert_eq!(issue.get().reason, Some(Reason::Completed));
     world.assert_settled().await;
+}
+
+#[tokio::test]
+async fn an_undo_that_is_heard_before_the_write_is_answered_still_crosses() {
+    let world = started_with(&[("SYNC_POLL_INTERVAL", "20ms")]).await;
+    let (issue, copy) = world.github_pair("First", "").await;
+    let (_service, gate) = (world.run().await, Gate::default());
+    let (tracker, patch) = (world.tracker.traffic(), Rule::when(|call| call.method == Method::PATCH));
+    // The log must show the write and its undoing in one page, so its reads wait for both.
+    let log = Gate::default();
+    tracker.inject(Rule::on(Method::GET, "/events").always(), Fault::HoldRequest(log.clone()));
+    eventually("a read of the log", || log.is_reached()).await;
+    tracker.inject(patch, Fault::HoldReply(gate.clone()));
+    issue.retitle("Second");
+    eventually("the write", || gate.is_reached()).await;
+    copy.retitle("First");
+    tracker.reset();
+    log.open();
+    eventually("the undo to be heard", || tracker.log().len() > 3).await;
+    gate.open();
+    eventually("the undo to cross", || issue.get().title == "First").await;
+}
+
+#[tokio::test]
+async fn a_comment_that_is_changed_back_while_its_edit_is_copied_ends_as_it_began() {
+    let world = started_with(&[("SYNC_POLL_INTERVAL", "20ms")]).await;
+    let (issue, copy) = world.github_pair("Title", "").await;
+    let comment = copy.comment("First.");
+    world.sync().await;
+    let (_service, gate) = (world.run().await, Gate::default());
+    world.github.traffic().inject(Rule::write(), Fault::HoldReply(gate.clone()));
+    comment.edit("Second.");
+    eventually("the write", || gate.is_reached()).await;
+    comment.edit("First.");
+    world.reset_traffic();
+    eventually("the undo to be heard", || world.tracker.traffic().log().len() > 3).await;
+    gate.open();
+    eventually("the undo to cross", || issue.comments()[0].body.contains("First.")).await;
 }
