@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Answer, START, Sent, World, answer};
 use crate::api::Request;
-use crate::api::pager::{Listed, Walk};
+use crate::api::pager::{Listed, OVERLAP, Walk};
 use crate::locked;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -106,6 +106,18 @@ async fn an_idle_pass_is_one_request_with_an_empty_answer() {
         reader.seen.clear();
         assert_eq!((reader.pass().await, reader.seen.len()), (1, 0), "{count} items");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_is_read_again_only_until_the_overlap_has_passed() {
+    let mut reader = Reader::new(0, 1, true);
+    let burst = (0..350).map(|id| Item { second: START.as_second() - id as i64 / 10, id });
+    locked(&reader.listing).items.extend(burst);
+    assert_eq!([reader.pass().await, reader.pass().await], [4, 4]);
+    tokio::time::sleep(OVERLAP).await;
+    reader.pass().await;
+    reader.seen.clear();
+    assert_eq!((reader.pass().await, reader.seen.len()), (1, 0));
 }
 
 #[tokio::test(start_paused = true)]
