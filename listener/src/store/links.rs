@@ -56,9 +56,14 @@ impl Db<'_> {
     }
 
     /// A few links in other repositories whose GitHub issue has this author and time of creation.
+    /// Those with this title come first.
     pub fn links_born(&self, birth: Print, outside: RepoId, title: &str) -> Result<Vec<Link>> {
-        let sql = "SELECT record FROM link WHERE birth = ?1 AND (repo < ?2 OR repo > ?2)
-                   ORDER BY record ->> '$.members.github.snapshot.title' = ?3 DESC LIMIT 3";
+        let sql = "SELECT record FROM link WHERE birth = ?1 AND repo <> ?2
+                       AND json_extract(record, '$.members.github.snapshot.title') = ?3
+                   UNION ALL
+                   SELECT record FROM link WHERE birth = ?1 AND (repo < ?2 OR repo > ?2)
+                       AND json_extract(record, '$.members.github.snapshot.title') <> ?3
+                   LIMIT 3";
         self.all(sql, (birth.0.cast_signed(), outside.0, title), record)
     }
 

@@ -13,6 +13,8 @@ CREATE TABLE link (
 ) STRICT;
 CREATE INDEX link_by_reference ON link (repo, reference);
 CREATE INDEX link_by_birth ON link (birth, repo);
+-- One account can open an issue in many repositories in the same second.
+CREATE INDEX link_by_title ON link (birth, json_extract(record, '$.members.github.snapshot.title'));
 
 CREATE TABLE comment_link (
     tracker_issue TEXT NOT NULL REFERENCES link (tracker) ON DELETE CASCADE,
