@@ -1,5 +1,6 @@
 //! When something may cross, and the documented limits of the sync. The oracle excuses nothing else.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::ledger::{Hold, Place, Time, Token, TopicId, Turn, WriteId};
@@ -177,5 +178,13 @@ impl Oracle<'_> {
     pub fn may_double(&self, topic: TopicId) -> bool {
         let concerns = |token: &usize| self.ledger.tokens[*token].topic == topic;
         self.ledger.writes.iter().any(|write| write.overdue && write.tokens.iter().any(concerns))
+    }
+
+    /// After a lost state file, "a second copy that GitHub shows late passes for a new issue if the first has
+    /// been retitled".
+    pub fn may_stay_double(&self, topic: TopicId) -> bool {
+        let titles: BTreeSet<_> =
+            self.ledger.issues_of(topic, Side::GitHub).map(|issue| &issue.title).collect();
+        self.may_double(topic) && !self.ledger.losses.is_empty() && titles.len() > 1
     }
 }

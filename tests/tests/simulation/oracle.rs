@@ -124,7 +124,8 @@ impl Oracle<'_> {
         for side in Side::BOTH {
             let issues: Vec<_> =
                 self.ledger.issues_of(id, side).filter(|it| !it.closed_as_duplicate).collect();
-            promise!(ONCE, issues.len() <= 1 || topic.ended.is_some(), "topic {id} is on {side:?} twice");
+            let excused = topic.ended.is_some() || self.may_stay_double(id);
+            promise!(ONCE, issues.len() <= 1 || excused, "topic {id} is on {side:?} twice");
             for issue in issues {
                 let stray = issue.tokens().into_iter().find(|token| self.ledger.tokens[*token].topic != id);
                 promise!(UNHARMED, stray.is_none(), "topic {id} on {side:?} has token {stray:?} of another");
