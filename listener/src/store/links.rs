@@ -58,6 +58,7 @@ impl Db<'_> {
     /// A few links in other repositories whose GitHub issue has this author and time of creation.
     /// Those with this title come first.
     pub fn links_born(&self, birth: Print, outside: RepoId, title: &str) -> Result<Vec<Link>> {
+        // Each half has an index, where a sort would parse every record of that second.
         let sql = "SELECT record FROM link WHERE birth = ?1 AND repo <> ?2
                        AND json_extract(record, '$.members.github.snapshot.title') = ?3
                    UNION ALL

@@ -183,8 +183,8 @@ impl Oracle<'_> {
     /// After a lost state file, "a second copy that GitHub shows late passes for a new issue if the first has
     /// been retitled".
     pub fn may_stay_double(&self, topic: TopicId) -> bool {
-        let titles: BTreeSet<_> =
-            self.ledger.issues_of(topic, Side::GitHub).map(|issue| &issue.title).collect();
+        let standing = self.ledger.issues_of(topic, Side::GitHub).filter(|it| !it.closed_as_duplicate);
+        let titles: BTreeSet<_> = standing.map(|issue| &issue.title).collect();
         self.may_double(topic) && !self.ledger.losses.is_empty() && titles.len() > 1
     }
 }
